@@ -1,0 +1,17 @@
+"""Turn human ratings into a small LLM judge, measure it, and use it as a reward."""
+
+from judgeforge.core.criterion import Criterion, load_criteria
+from judgeforge.core.errors import InputError, JudgeforgeError
+from judgeforge.core.rating import Case
+from judgeforge.core.verdict import Verdict
+from judgeforge.judge import Judge
+
+__all__ = [
+    "Case",
+    "Criterion",
+    "InputError",
+    "Judge",
+    "JudgeforgeError",
+    "Verdict",
+    "load_criteria",
+]

@@ -1,0 +1,3 @@
+from judgeforge.cli.main import app
+
+app(prog_name="judgeforge")

@@ -1,0 +1,1 @@
+"""Where a judge's computation runs: transformers, vLLM in process, or a server."""

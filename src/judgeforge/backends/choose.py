@@ -1,0 +1,114 @@
+"""From what a user names, to a record and a backend that is shown to run it."""
+
+import logging
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from judgeforge.backends.probes import TOLERANCE, probe_distance
+from judgeforge.backends.protocol import Backend
+from judgeforge.core.config import BackendName
+from judgeforge.core.errors import InputError, JudgeforgeError, nearest
+from judgeforge.core.record import JudgeRecord
+from judgeforge.core.renderer import Renderer
+from judgeforge.core.sources import find_file
+
+if TYPE_CHECKING:
+    from judgeforge.backends.connection import Connection
+    from judgeforge.backends.openai import ChatBackend
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TokenBackend:
+    """A backend that takes tokens, with the renderer that makes them."""
+
+    backend: Backend
+    renderer: Renderer
+
+
+def vllm_is_usable() -> bool:
+    import torch
+
+    return find_spec("vllm") is not None and torch.cuda.is_available()
+
+
+def in_process(
+    source: str,
+    record: JudgeRecord,
+    name: BackendName | None,
+    device: str | None,
+    vllm_options: dict[str, Any],
+) -> TokenBackend:
+    from judgeforge.backends.models import find_weights, load_tokenizer, renderer_for
+
+    weights = find_weights(source, record)
+    renderer = renderer_for(record, load_tokenizer(source, weights))
+    if name == "local" or (name is None and (device or not vllm_is_usable())):
+        from judgeforge.backends.local import load_local
+
+        return TokenBackend(load_local(weights, renderer, device), renderer)
+    if device:
+        raise InputError("The vllm backend takes its GPU from CUDA_VISIBLE_DEVICES, not `device`.")
+
+    from judgeforge.backends.vllm import VllmBackend
+
+    backend = VllmBackend(weights, renderer, vllm_options)
+    if record.probes and (distance := probe_distance(backend, renderer)) > TOLERANCE:
+        raise JudgeforgeError(
+            f"vLLM does not run {source} as it was trained: its probes are off by {distance:.2f}, "
+            f"past {TOLERANCE}. Use `--backend local`, or merge it with `judgeforge export`."
+        )
+    return TokenBackend(backend, renderer)
+
+
+def served_chat_model(connection: "Connection", model: str | None) -> "ChatBackend":
+    from judgeforge.backends.openai import ChatBackend
+
+    if model is None:
+        names = list(connection.models())
+        if len(names) != 1:
+            raise InputError(f"{connection.name} serves {names}. Choose one with --model.")
+        model = names[0]
+    return ChatBackend(connection, model)
+
+
+def served_judge(
+    source: str, record: JudgeRecord, connection: "Connection", model: str | None
+) -> TokenBackend:
+    """The served model that matches the judge's probes best. None matching is an error."""
+    from tokenizers import Tokenizer
+
+    from judgeforge.backends.openai import CompletionsBackend
+
+    tokenizer_file = find_file(source, "tokenizer.json")
+    if tokenizer_file is None or record.chat is None:
+        raise InputError(f"{source} has no tokenizer.json, which a served judge needs.")
+    renderer = Renderer(record, record.chat, Tokenizer.from_file(str(tokenizer_file)))
+    served = connection.models()
+    if model is not None and model not in served:
+        raise InputError(f"{connection.name} does not serve {model!r}. {nearest(model, served)}")
+
+    findings, matches = [], []
+    for name in [model] if model else served:
+        backend = CompletionsBackend(connection, name, renderer, served[name])
+        try:
+            distance = probe_distance(backend, renderer)
+        except InputError:
+            raise
+        except JudgeforgeError as error:
+            findings.append(f"on {name!r} {error}")
+            continue
+        findings.append(f"{name!r} is off by {distance:.2f}")
+        if distance <= TOLERANCE:
+            matches.append((distance, backend))
+    if not matches:
+        raise InputError(
+            f"{connection.name} does not run the judge {source}. By the probes in its judge.json, "
+            f"which allow {TOLERANCE}: {'; '.join(findings)}. A server that has lost the adapter "
+            "answers as the base model; `judgeforge export` prints commands that serve the judge."
+        )
+    backend = min(matches, key=lambda match: match[0])[1]
+    logger.info("%r on %s passed the judge's probes.", backend.model, connection.name)
+    return TokenBackend(backend, renderer)

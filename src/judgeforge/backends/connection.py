@@ -1,0 +1,103 @@
+"""Requests to an OpenAI-compatible server, with bounded concurrency and retries."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import openai
+
+from judgeforge.backends.protocol import Advance
+from judgeforge.core.errors import InputError, JudgeforgeError
+from judgeforge.core.verdict import Verdict
+
+Result = TypeVar("Result")
+
+KEY_VARIABLE = "JUDGEFORGE_API_KEY"
+_TOO_LONG = re.compile(r"context[ _](length|size|window)|maximum model length|too long", re.I)
+
+
+class Connection:
+    def __init__(
+        self, url: str, api_key: str | None, concurrency: int, retries: int, timeout: float
+    ) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise InputError("A server's URL looks like http://localhost:8000/v1.")
+        path = re.sub(r"(/chat)?/completions$", "", parts.path.rstrip("/")) or "/v1"
+        self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
+        # OpenAI's own variable goes only to the server that it is meant for.
+        meant_for = urlsplit(os.environ.get("OPENAI_BASE_URL", "https://api.openai.com")).netloc
+        openai_key = os.environ.get("OPENAI_API_KEY") if parts.netloc == meant_for else None
+        self._key = (api_key or os.environ.get(KEY_VARIABLE) or openai_key or "").strip()
+        self._client = openai.OpenAI(
+            base_url=parts._replace(path=path).geturl(),
+            api_key=self._key or "none",
+            max_retries=retries,
+            timeout=timeout,
+        )
+        self._pool = ThreadPoolExecutor(concurrency, thread_name_prefix="judgeforge")
+
+    def models(self) -> dict[str, int | None]:
+        """The served models' names, each with its context length where the server tells it."""
+        try:
+            listing: Any = self._client.get("/models", cast_to=object)
+            lengths = {model["id"]: model.get("max_model_len") for model in listing["data"]}
+            # An adapter has the context of the model under it.
+            return {
+                model["id"]: lengths[model["id"]] or lengths.get(model.get("parent"))
+                for model in listing["data"]
+            }
+        except (openai.APIError, LookupError, TypeError, ValueError) as error:
+            self._stop_if_hopeless(error)
+            raise JudgeforgeError(
+                f"{self.name} does not list its models: {self._describe(error)}"
+            ) from None
+
+    def post_all(
+        self,
+        path: str,
+        bodies: Callable[[int], dict[str, Any]],
+        read: Callable[[int, Any], Result],
+        order: Sequence[int],
+        advance: Advance,
+    ) -> list[Result | Verdict]:
+        """Send request `i` for each `i` of `order`, and `read` the first choice of its reply."""
+
+        def post(index: int) -> Result | Verdict:
+            try:
+                reply: Any = self._client.post(path, body=bodies(index), cast_to=object)
+                return read(index, reply["choices"][0])
+            except openai.APIError as error:
+                self._stop_if_hopeless(error)
+                too_long = getattr(error, "status_code", 0) in (400, 413) and _TOO_LONG.search(
+                    str(error)
+                )
+                return Verdict("too_long" if too_long else "error", error=self._describe(error))
+            except (LookupError, TypeError, ValueError, AttributeError) as error:
+                return Verdict("error", error=f"unexpected reply: {self._describe(error)}")
+
+        futures = {index: self._pool.submit(post, index) for index in order}
+        try:
+            for future in as_completed(futures.values()):
+                future.result()
+                advance(1)
+        finally:
+            for future in futures.values():
+                future.cancel()
+        return [futures[index].result() for index in range(len(order))]
+
+    def _stop_if_hopeless(self, error: Exception) -> None:
+        """A wrong key, path or model name would fail every other request too."""
+        if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
+            raise InputError(f"{self.name} refused the API key. Set {KEY_VARIABLE}.") from None
+        if isinstance(error, openai.NotFoundError):
+            raise InputError(
+                f"{self.name} knows no such model or path: {self._describe(error)}"
+            ) from None
+
+    def _describe(self, error: Exception) -> str:
+        text = f"{type(error).__name__}: {error}"
+        return (text.replace(self._key, "[key]") if self._key else text)[:500]

@@ -1,0 +1,100 @@
+"""Scoring with transformers, each shared prefix computed once."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from judgeforge.backends.cpu import keep_freed_memory, multiply_with_onednn
+from judgeforge.backends.models import (
+    Weights,
+    default_device,
+    has_fast_bfloat16,
+    load_model,
+    stop_tokens,
+)
+from judgeforge.backends.protocol import Advance, Query, Reply
+from judgeforge.core.errors import InputError
+from judgeforge.core.renderer import Renderer
+from judgeforge.core.tokens import Tokens, as_tokens
+from judgeforge.trees.attention import Kernel
+from judgeforge.trees.forward import causal_lm, read_row
+from judgeforge.trees.generation import generate
+from judgeforge.trees.packing import in_prefix_order, next_token, pack
+from judgeforge.trees.sharing import choose_kernel
+
+ROW_TOKENS = 4096
+SEQUENCES_AT_ONCE = 32
+
+
+class LocalBackend:
+    def __init__(self, model: Any, renderer: Renderer, kernel: Kernel | None) -> None:
+        self.model, self.kernel, self._renderer = model, kernel, renderer
+        inner = causal_lm(model)
+        self.context_tokens = getattr(
+            inner.config.get_text_config(), "max_position_embeddings", None
+        )
+        self._stop = stop_tokens(renderer, inner.generation_config.eos_token_id)
+        self._lock = threading.Lock()
+
+    def next_logprobs(self, queries: Sequence[Query], advance: Advance) -> list[list[float]]:
+        branches = [
+            next_token(query.prompt, as_tokens(query.candidates), tag)
+            for tag, query in enumerate(queries)
+        ]
+        results: list[list[float]] = [[] for _ in queries]
+        for row in pack(in_prefix_order(branches), _row_tokens([q.prompt for q in queries])):
+            with self._lock, torch.no_grad():
+                logprobs = read_row(self.model, row, self.kernel).logprobs
+            for tag, values in zip(row.tags, logprobs.split(row.read_counts), strict=True):
+                results[tag] = values.tolist()
+            advance(len(row.tags))
+        return results
+
+    def generate(
+        self, prompts: Sequence[Tokens], limits: Sequence[int], advance: Advance
+    ) -> list[Reply]:
+        branches = [next_token(prompt, prompt[:1], tag) for tag, prompt in enumerate(prompts)]
+        replies: dict[int, Reply] = {}
+        for row in pack(in_prefix_order(branches), _row_tokens(prompts), self.kernel is not None):
+            for start in range(0, len(row.tags), SEQUENCES_AT_ONCE):
+                tags = row.tags[start : start + SEQUENCES_AT_ONCE]
+                with self._lock:
+                    completions = generate(
+                        self.model,
+                        [prompts[tag] for tag in tags],
+                        self.kernel,
+                        limits=[limits[tag] for tag in tags],
+                        stop=self._stop,
+                    )
+                for tag, tokens in zip(tags, completions, strict=True):
+                    finished = tokens[-1] in self._stop
+                    text = self._renderer.decode(tokens[:-1] if finished else tokens)
+                    replies[tag] = Reply(text, finished)
+                advance(len(tags))
+        return [replies[tag] for tag in range(len(prompts))]
+
+
+def _row_tokens(prompts: Sequence[Tokens]) -> int:
+    """Room for several trunks, so that repeating one costs little."""
+    longest = max(map(len, prompts), default=0)
+    return min(max(ROW_TOKENS, 4 * longest), 4 * ROW_TOKENS)
+
+
+def load_local(weights: Weights, renderer: Renderer, device: str | None = None) -> LocalBackend:
+    """bfloat16 on a GPU. float32 on a CPU, so that a verdict does not depend on its batch."""
+    try:
+        place = torch.device(device or default_device())
+    except RuntimeError as error:
+        raise InputError(f"{device!r} is not a device, such as cpu or cuda:1.") from error
+    if place.type == "cuda" and (place.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"This machine has no device {device}.")
+    halved = place.type == "cuda" and has_fast_bfloat16(place)
+    model = load_model(weights, place, torch.bfloat16 if halved else torch.float32)
+    if weights.adapter and not halved:  # merging in bfloat16 would round part of the adapter away
+        model = model.merge_and_unload()
+    if place.type == "cpu":
+        keep_freed_memory()
+        multiply_with_onednn(model)
+    return LocalBackend(model, renderer, choose_kernel(model))

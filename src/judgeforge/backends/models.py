@@ -1,0 +1,170 @@
+"""Loading weights, adapters and tokenizers, for scoring and for training."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import snapshot_download
+from peft import PeftModel, get_peft_model_state_dict
+from safetensors import safe_open
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from judgeforge.core.errors import InputError
+from judgeforge.core.files import read_json
+from judgeforge.core.record import ChatFrame, JudgeRecord
+from judgeforge.core.renderer import Renderer
+from judgeforge.core.replies import THINK_OPEN
+from judgeforge.core.sources import ADAPTER_CONFIG, find_file
+
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+_VLLM_CONTEXT = 16_384
+_VLLM_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+_MESSAGE, _REPLY = "JUDGEFORGE-MESSAGE", "JUDGEFORGE-REPLY"
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A full model, and the LoRA adapter on top of it, if there is one."""
+
+    model: str
+    revision: str | None = None
+    adapter: Path | None = None
+
+
+def find_weights(source: str, record: JudgeRecord) -> Weights:
+    config = find_file(source, ADAPTER_CONFIG)
+    if config is None:
+        found = find_file(source, "config.json")
+        if found is None:
+            raise InputError(f"{source} holds no model: it has no config.json or {ADAPTER_CONFIG}.")
+        if Path(source).is_dir():
+            return Weights(str(Path(source).resolve()))
+        return Weights(source, revision=found.parent.name)  # the hub's cache names it by commit
+    if not Path(source).is_dir():
+        snapshot_download(source, allow_patterns=[ADAPTER_WEIGHTS])
+    if not (config.parent / ADAPTER_WEIGHTS).is_file():
+        raise InputError(f"{source} has no {ADAPTER_WEIGHTS}; only safetensors are loaded.")
+    if record.chat is None:  # an adapter that another tool trained
+        return Weights(read_json(config)["base_model_name_or_path"], None, config.parent)
+    return Weights(record.base_model, record.base_revision, config.parent)
+
+
+def default_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    features = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+def load_shape(weights: Weights) -> Any:
+    """The model's config, without its weights."""
+    try:
+        return AutoConfig.from_pretrained(
+            weights.model, revision=weights.revision, trust_remote_code=False
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"The model {weights.model} cannot be loaded: {error}") from error
+
+
+def load_model(
+    weights: Weights,
+    device: torch.device,
+    dtype: torch.dtype,
+    *,
+    trainable: bool = False,
+    **options: Any,
+) -> Any:
+    try:
+        model = AutoModelForCausalLM.from_pretrained(
+            weights.model,
+            revision=weights.revision,
+            dtype=dtype,
+            device_map={"": device},
+            use_safetensors=True,
+            trust_remote_code=False,
+            **options,
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"The model {weights.model} cannot be loaded: {error}") from error
+    if weights.adapter is None:
+        return model.eval()
+    model = PeftModel.from_pretrained(model, weights.adapter, is_trainable=trainable)
+    _refuse_missed_weights(model, weights.adapter / ADAPTER_WEIGHTS)
+    return model.eval()
+
+
+def _refuse_missed_weights(model: Any, file: Path) -> None:
+    """PEFT only warns of keys that match no layer, and then runs the base model."""
+    with safe_open(file, "pt") as saved:
+        stored = set(saved.keys())
+    wanted = set(get_peft_model_state_dict(model, save_embedding_layers=False))
+    unused = {key for key in stored - wanted if "lora_" in key}
+    if unused or wanted - stored:
+        raise InputError(
+            f"{file} does not fit its base model. {len(unused)} keys match no layer "
+            f"({', '.join(sorted(unused)[:3])}), and {len(wanted - stored)} are missing "
+            f"({', '.join(sorted(wanted - stored)[:3])})."
+        )
+
+
+def load_tokenizer(source: str, weights: Weights) -> Any:
+    own = weights.adapter is None or find_file(source, "tokenizer_config.json") is not None
+    name, revision = (source, None) if own else (weights.model, weights.revision)
+    try:
+        return AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"The tokenizer of {name} cannot be loaded: {error}") from error
+
+
+def renderer_for(record: JudgeRecord, tokenizer: Any) -> Renderer:
+    # A copy, since transformers sets padding and truncation on its own.
+    backend = tokenizer.backend_tokenizer
+    own = type(backend).from_str(backend.to_str())
+    return Renderer(record, record.chat or chat_frame(tokenizer), own)
+
+
+def chat_frame(tokenizer: Any) -> ChatFrame:
+    """Read off the chat template what it writes around a message and a reply."""
+    if not tokenizer.chat_template:
+        raise InputError(f"{tokenizer.name_or_path} has no chat template; use a chat model.")
+    asked = [{"role": "user", "content": _MESSAGE + "\n"}]
+    answered = [*asked, {"role": "assistant", "content": _REPLY}]
+
+    def render(messages: list[dict[str, str]], **options: bool) -> str:
+        text = tokenizer.apply_chat_template(
+            messages, tokenize=False, enable_thinking=True, **options
+        )
+        return str(text)
+
+    before, after = render(asked, add_generation_prompt=True).split(_MESSAGE)
+    bare = render([{"role": "user", "content": _MESSAGE}], add_generation_prompt=True)
+    trims = bare.split(_MESSAGE)[1] == after
+    after, tag, inside = bare.split(_MESSAGE)[1].partition(THINK_OPEN)
+    return ChatFrame(
+        before=before,
+        after=after,
+        opener=tag + inside if inside in ("", "\n") else f"{tag}\n",
+        end=render(answered).split(_REPLY)[1].strip() or tokenizer.eos_token,
+        trims=trims,
+    )
+
+
+def stop_tokens(renderer: Renderer, declared: int | list[int] | None) -> set[int]:
+    """The end of a turn, with whatever else the model declares as an end."""
+    return {renderer.stop_token, *([declared] if isinstance(declared, int) else declared or [])}
+
+
+def lora_rank_for_vllm(adapter: Path) -> int:
+    rank = int(read_json(adapter / ADAPTER_CONFIG)["r"])
+    return next((allowed for allowed in _VLLM_LORA_RANKS if allowed >= rank), rank)
+
+
+def context_for_vllm(weights: Weights) -> int:
+    """vLLM starts only if its cache holds a whole context, which can be 262,144 tokens."""
+    config = load_shape(weights).get_text_config()
+    return min(getattr(config, "max_position_embeddings", _VLLM_CONTEXT), _VLLM_CONTEXT)

@@ -1,0 +1,45 @@
+"""What `Judge` asks of a backend."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from judgeforge.core.tokens import Tokens
+from judgeforge.core.verdict import Verdict
+
+Advance = Callable[[int], object]
+"""Told how many more requests have been answered."""
+
+
+@dataclass(frozen=True)
+class Query:
+    """Asks how likely each candidate is to be the token after `prompt`."""
+
+    prompt: Tokens
+    candidates: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    finished: bool
+    """False where the token limit came first."""
+    thinking: str | None = None
+    """What a server moved out of `text` into a field of its own."""
+
+
+class Backend(Protocol):
+    """Results come in the order of the requests. A request that failed gives its verdict."""
+
+    @property
+    def context_tokens(self) -> int | None:
+        """The longest sequence that the model takes, where that is known."""
+
+    def next_logprobs(
+        self, queries: Sequence[Query], advance: Advance
+    ) -> Sequence[list[float] | Verdict]: ...
+
+    def generate(
+        self, prompts: Sequence[Tokens], limits: Sequence[int], advance: Advance
+    ) -> Sequence[Reply | Verdict]:
+        """Greedy continuations, each of at most its limit of tokens."""

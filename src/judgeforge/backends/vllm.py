@@ -1,0 +1,84 @@
+"""Scoring with a vLLM engine in this process."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from vllm import LLM, SamplingParams
+from vllm.lora.request import LoRARequest
+
+from judgeforge.backends.models import Weights, context_for_vllm, lora_rank_for_vllm
+from judgeforge.backends.protocol import Advance, Query, Reply
+from judgeforge.core.renderer import Renderer
+from judgeforge.core.tokens import Tokens, prefix_order
+
+_REQUESTS_AT_ONCE = 1024
+
+
+class VllmBackend:
+    def __init__(self, weights: Weights, renderer: Renderer, options: dict[str, Any]) -> None:
+        settings: dict[str, Any] = {
+            "revision": weights.revision,
+            "dtype": "auto" if torch.cuda.is_available() else "float32",
+            "max_model_len": context_for_vllm(weights),
+            "enable_prefix_caching": True,
+        }
+        self._adapter = None
+        if weights.adapter:
+            settings["enable_lora"] = True
+            settings["max_lora_rank"] = lora_rank_for_vllm(weights.adapter)
+            self._adapter = LoRARequest("judge", 1, str(weights.adapter))
+        self._engine = LLM(weights.model, **(settings | options))
+        self.context_tokens = int(self._engine.llm_engine.model_config.max_model_len)
+        self._renderer = renderer
+        self._lock = threading.Lock()
+
+    def next_logprobs(self, queries: Sequence[Query], advance: Advance) -> list[list[float]]:
+        sampling = [
+            SamplingParams(
+                temperature=0,
+                max_tokens=1,
+                logprobs=len(query.candidates),
+                logprob_token_ids=list(query.candidates),
+                detokenize=False,
+            )
+            for query in queries
+        ]
+        outputs = self._run([query.prompt for query in queries], sampling, advance)
+        return [
+            [output.logprobs[0][token].logprob for token in query.candidates]
+            for query, output in zip(queries, outputs, strict=True)
+        ]
+
+    def generate(
+        self, prompts: Sequence[Tokens], limits: Sequence[int], advance: Advance
+    ) -> list[Reply]:
+        stop = [self._renderer.stop_token]
+        sampling = [
+            SamplingParams(temperature=0, max_tokens=limit, stop_token_ids=stop, detokenize=False)
+            for limit in limits
+        ]
+        replies = []
+        for output in self._run(prompts, sampling, advance):
+            finished = output.finish_reason == "stop"
+            tokens = output.token_ids[:-1] if finished else output.token_ids
+            replies.append(Reply(self._renderer.decode(tokens), finished))
+        return replies
+
+    def _run(self, prompts: Sequence[Tokens], sampling: list[Any], advance: Advance) -> list[Any]:
+        """Siblings go in side by side, so that their prefix is still cached."""
+        order = prefix_order(prompts)
+        outputs = {}
+        for start in range(0, len(order), _REQUESTS_AT_ONCE):
+            batch = order[start : start + _REQUESTS_AT_ONCE]
+            with self._lock:
+                results = self._engine.generate(
+                    [{"prompt_token_ids": prompts[index].tolist()} for index in batch],
+                    [sampling[index] for index in batch],
+                    lora_request=self._adapter,
+                    use_tqdm=False,
+                )
+            outputs.update({i: r.outputs[0] for i, r in zip(batch, results, strict=True)})
+            advance(len(batch))
+        return [outputs[index] for index in range(len(prompts))]

@@ -1,0 +1,1 @@
+"""The `judgeforge` command: it parses, calls the library and prints."""

@@ -1,0 +1,21 @@
+"""The commands, in the order in which they are used. Each imports its work when it runs."""
+
+import typer
+
+from judgeforge.cli import judging, training
+
+app = typer.Typer(
+    help="Turn human ratings into a small LLM judge, and measure how far it can be trusted.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(training.demo)
+app.command()(training.run)
+app.command()(training.prepare)
+app.command()(training.sft)
+app.command()(training.grpo)
+app.command("eval")(judging.evaluate)
+app.command()(judging.score)
+app.command()(training.export)

@@ -1,0 +1,61 @@
+"""What surrounds every command: logs on standard error, one result, and errors in one line."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, NoReturn
+
+import typer
+from tqdm import tqdm
+
+from judgeforge.core.errors import InputError, JudgeforgeError
+
+_EXTRAS = {
+    **dict.fromkeys(("torch", "transformers", "peft", "trl", "accelerate", "psutil"), "train"),
+    **dict.fromkeys(("safetensors", "datasets"), "train"),
+    "vllm": "vllm",
+    "bitsandbytes": "qlora",
+}
+
+
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Keep standard output for the result, and turn failures into a message and an exit code."""
+    os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    logger = logging.getLogger("judgeforge")
+    logger.handlers, logger.propagate = [_AboveProgressBars()], False
+    logger.setLevel(logging.INFO)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except InputError as error:
+        fail(str(error), 2)
+    except (JudgeforgeError, OSError) as error:
+        fail(str(error), 1)
+    except ModuleNotFoundError as error:
+        extra = _EXTRAS.get((error.name or "").partition(".")[0])
+        if extra is None:
+            raise
+        fail(f"This needs {error.name}. Install the `{extra}` extra: pip install '.[{extra}]'", 2)
+
+
+def fail(message: str, code: int) -> NoReturn:
+    typer.echo(f"Error: {message}", err=True)
+    raise typer.Exit(code)
+
+
+def show(result: dict[str, Any], as_json: bool, describe: Callable[[dict[str, Any]], None]) -> None:
+    if as_json:
+        typer.echo(json.dumps(result, ensure_ascii=False))
+    else:
+        describe(result)

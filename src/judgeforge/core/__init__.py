@@ -1,0 +1,1 @@
+"""The records and text formats that every other part of judgeforge shares."""

@@ -1,0 +1,28 @@
+"""The failures that a user can act on. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+
+class JudgeforgeError(Exception):
+    """Work could not go on, for the reason in the message."""
+
+
+class InputError(JudgeforgeError, ValueError):
+    """A file, a name or a setting is wrong."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that lists the known names closest to a mistyped one."""
+    matches = difflib.get_close_matches(name, sorted(set(known)), n=3, cutoff=0)
+    return "Nearest: " + ", ".join(map(repr, matches)) + "." if matches else "There are none."
+
+
+def describe(error: ValidationError) -> str:
+    """Pydantic's findings on one line, each after its dotted key."""
+    return "; ".join(
+        f"{'.'.join(map(str, item['loc']))}: {item['msg']}".removeprefix(": ")
+        for item in error.errors()
+    )

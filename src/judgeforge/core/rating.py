@@ -1,0 +1,108 @@
+"""One answer on one criterion, and what people said of it."""
+
+import json
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from judgeforge.core.criterion import Criterion
+from judgeforge.core.errors import InputError
+
+Instruction = str | Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """What a judge is shown."""
+
+    instruction: str
+    answer: str
+    criterion: Criterion
+    reference: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Vote:
+    score: float
+    comment: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Rating:
+    """A case with at least one vote, all of them within the criterion's scale."""
+
+    case: Case
+    votes: tuple[Vote, ...]
+
+    @property
+    def mean(self) -> float:
+        return fmean(vote.score for vote in self.votes)
+
+    @property
+    def distribution(self) -> dict[int, float]:
+        """Each level's share of the votes. A vote between two levels is split between them."""
+        levels = self.case.criterion.levels
+        shares: dict[int, float] = defaultdict(float)
+        for vote in self.votes:
+            above = max(1, bisect_left(levels, vote.score))
+            low, high = levels[above - 1], levels[above]
+            upper_part = (vote.score - low) / (high - low)
+            shares[low] += (1 - upper_part) / len(self.votes)
+            shares[high] += upper_part / len(self.votes)
+        return {level: share for level, share in sorted(shares.items()) if share > 0}
+
+    @property
+    def majority(self) -> int:
+        """The most voted level; of tied ones, the nearest to the mean, then the lower."""
+        shares, mean = self.distribution, self.mean
+        return min(
+            shares, key=lambda level: (-round(shares[level], 9), round(abs(level - mean), 9), level)
+        )
+
+    @property
+    def explained(self) -> list[tuple[str, int]]:
+        """(comment, level) of each vote that has a comment and falls on a level."""
+        return [
+            (vote.comment.strip(), int(vote.score))
+            for vote in self.votes
+            if vote.comment.strip() and vote.score in self.case.criterion.levels
+        ]
+
+
+def instruction_text(instruction: Instruction) -> str:
+    """An instruction as the judge reads it. A conversation becomes a labelled transcript."""
+    if isinstance(instruction, str):
+        return instruction
+    if not isinstance(instruction, Sequence) or not all(
+        isinstance(message, Mapping) and isinstance(message.get("role"), str)
+        for message in instruction
+    ):
+        raise InputError("an instruction is text, or a list of messages with `role` and `content`")
+    if len(instruction) == 1 and instruction[0]["role"] == "user":
+        return message_text(instruction[0])
+    return "\n\n".join(
+        f"{message['role'].capitalize()}: {_with_tool_calls(message)}" for message in instruction
+    )
+
+
+def message_text(message: Mapping[str, Any]) -> str:
+    """The content of a chat message, whether it is a string or a list of text parts."""
+    content = message.get("content")
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, Sequence) and all(
+        isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in content
+    ):
+        return "".join(part["text"] for part in content)
+    raise InputError("a message's content must be text")
+
+
+def _with_tool_calls(message: Mapping[str, Any]) -> str:
+    calls = [
+        json.dumps(call, ensure_ascii=False, default=str)
+        for call in message.get("tool_calls") or ()
+    ]
+    return "\n".join(filter(None, [message_text(message), *calls]))

@@ -1,0 +1,129 @@
+"""From cases to tokens, the same way for training and for scoring."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from judgeforge.core.levels import LevelReader
+from judgeforge.core.prompt import Prompter
+from judgeforge.core.rating import Case
+from judgeforge.core.record import ChatFrame, JudgeRecord
+from judgeforge.core.replies import THINK_OPEN, lead_in, write_reply
+from judgeforge.core.tokens import Tokens, as_tokens, common_length
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a text changes the tokens of the prompt that it follows.
+
+    A prompt is tokenized once, however many replies follow it. Its last tokens can merge with
+    a reply's first (`"\\n"` and `"\\n"` into `"\\n\\n"`), so an ending replaces `dropped` of them.
+    """
+
+    dropped: int
+    tokens: Tokens
+
+    def after(self, prompt: Tokens) -> Tokens:
+        return np.concatenate([prompt[: len(prompt) - self.dropped], self.tokens])
+
+    def length_after(self, prompt: Tokens) -> int:
+        return len(prompt) - self.dropped + len(self.tokens)
+
+
+@dataclass(frozen=True)
+class FastForm:
+    """What turns a `think` prompt into a `fast` one, and how the level is then read."""
+
+    ending: Ending
+    reader: LevelReader
+
+
+def prompter_for(record: JudgeRecord, tokenizer: Tokenizer | None = None) -> Prompter:
+    criteria = [trained.criterion for trained in record.criteria]
+    if tokenizer is None:
+        return Prompter(record.template, criteria=criteria, asks_for_score=record.is_plain)
+    # Added tokens that are ordinary text, such as runs of spaces, are left alone.
+    control = [
+        token.content
+        for token in tokenizer.get_added_tokens_decoder().values()
+        if len(token.content) > 1 and (token.special or token.content[0] in "<[")
+    ]
+    return Prompter(
+        record.template, criteria=criteria, control_tokens=control, asks_for_score=record.is_plain
+    )
+
+
+class Renderer:
+    def __init__(self, record: JudgeRecord, frame: ChatFrame, tokenizer: Tokenizer) -> None:
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        self.record, self.frame, self.tokenizer = record, frame, tokenizer
+        self.prompter = prompter_for(record, tokenizer)
+        self.opener = "" if record.output_format == "feedback" else frame.opener
+        self.stop_token = int(self.encode(frame.end)[-1])
+        self._prompt_end = self.encode(frame.after + self.opener)
+        self._fast_forms: dict[tuple[int, ...], FastForm] = {}
+
+    def encode(self, text: str) -> Tokens:
+        return as_tokens(self.tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def encode_many(self, texts: Sequence[str]) -> list[Tokens]:
+        encodings = self.tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)
+        return [as_tokens(encoding.ids) for encoding in encodings]
+
+    def decode(self, tokens: Sequence[int] | Tokens) -> str:
+        return str(self.tokenizer.decode(list(map(int, tokens)), skip_special_tokens=False))
+
+    def text(self, case: Case, reply: str | None = None) -> str:
+        """The chat for a case: up to where the judge starts to think, or with `reply` in it."""
+        message = self.prompter.message(case)
+        message = message.strip() if self.frame.trims else message
+        return self.frame.before + message + self.frame.after + (reply or self.opener)
+
+    def prompts(self, cases: Sequence[Case]) -> list[Tokens]:
+        """The `think` prompts, from which all other forms are made."""
+        return self.encode_many([self.text(case) for case in cases])
+
+    def reply(self, comment: str, level: int) -> str:
+        """A whole reply to learn from, with its end token. No comment makes it a `fast` one."""
+        assert self.record.output_format != "any", "a plain chat model is not trained"
+        reply = write_reply(self.record.output_format, self.prompter.defuse(comment), level)
+        return reply + self.frame.end
+
+    def ending(self, reply: str) -> Ending:
+        return self._ending(self.encode(self.frame.after + reply))
+
+    def fast_form(self, levels: tuple[int, ...]) -> FastForm:
+        if levels not in self._fast_forms:
+            lead = self.frame.after + self._fast_lead_in()
+            prompt = self.encode(lead)
+            scored = {level: self.encode(f"{lead}{level}") for level in levels}
+            # Where a space before the score merges into the score's token, the prompt stops short.
+            length = min(common_length(prompt, tokens) for tokens in scored.values())
+            spellings = {level: tuple(full[length:].tolist()) for level, full in scored.items()}
+            reader = LevelReader(spellings, self._variants)
+            self._fast_forms[levels] = FastForm(self._ending(prompt[:length]), reader)
+        return self._fast_forms[levels]
+
+    def _ending(self, tokens: Tokens) -> Ending:
+        kept = common_length(self._prompt_end, tokens)
+        return Ending(len(self._prompt_end) - kept, tokens[kept:])
+
+    def _fast_lead_in(self) -> str:
+        if self.record.output_format != "any":
+            return lead_in(self.record.output_format)
+        thinks = self.opener or self.tokenizer.token_to_id(THINK_OPEN) is not None
+        return (lead_in("think") if thinks else "") + self.prompter.template.score_label
+
+    def _variants(self, token: int) -> tuple[int, ...]:
+        """The single tokens that differ from this one only by white space in front."""
+        text = self.decode([token]).strip()
+        encoded = self.encode_many([text, f" {text}", f"\n{text}"]) if text else []
+        return tuple({token, *(int(tokens[0]) for tokens in encoded if len(tokens) == 1)})

@@ -1,0 +1,69 @@
+"""Finding the levels of a rubric that is written as text."""
+
+import re
+from functools import lru_cache
+from itertools import pairwise
+
+from judgeforge.core.errors import InputError
+
+MAX_RUBRIC_CHARACTERS = 100_000
+
+_NUMBER = r"([-−]?\d{1,3})"
+_COLON_LINE = re.compile(rf"^([ \t]*){_NUMBER}[ \t]*:(?!\d)", re.MULTILINE)
+_OTHER_LINE = re.compile(rf"^([ \t]*){_NUMBER}[ \t]*[-–—=.)](?!\d)", re.MULTILINE)
+_INLINE = re.compile(rf"(?<![\w:/−-])(?<!\d[.,]){_NUMBER} ?:(?! ?\d)\s*")
+_SENTENCE_ENDS = tuple('.;,!?…)»"')
+
+
+@lru_cache(maxsize=4096)
+def parse_levels(rubric: str) -> tuple[int, ...]:
+    """The levels of `"0: … 1: …"`, in ascending order.
+
+    A number and a colon at the start of a line open a level. Inside a line they do so only
+    where the number continues the scale, since descriptions hold numbers too.
+    """
+    if len(rubric) > MAX_RUBRIC_CHARACTERS:
+        raise InputError(f"a rubric may hold at most {MAX_RUBRIC_CHARACTERS:,} characters")
+    found = list(_COLON_LINE.finditer(rubric)) or list(_OTHER_LINE.finditer(rubric))
+    # A marker indented deeper than the first is an item in a level's own list.
+    markers = [marker for marker in found if len(marker[1]) <= len(found[0][1]) + 1]
+    opened = [_integer(marker[2]) for marker in markers]
+    if len(set(opened)) < len(opened):
+        raise InputError(f"the rubric opens a level twice: {opened}")
+    levels = set(opened)
+    bounds = pairwise([*(marker.start() for marker in markers), len(rubric)])
+    for level, marker, (_, end) in zip(opened, markers, bounds, strict=True):
+        levels |= _inline_levels(rubric[marker.end() : end], level, opened)
+    if len(levels) < 2:
+        raise InputError('the rubric needs at least two levels, written as "0: …" and "1: …"')
+    return tuple(sorted(levels))
+
+
+def _inline_levels(description: str, level: int, opened: list[int]) -> set[int]:
+    """The levels that begin on a line of `level`'s description."""
+    candidates = [(_integer(match[1]), match) for match in _INLINE.finditer(description)]
+    if len(opened) > 1:
+        step = 1 if opened[1] > opened[0] else -1
+    else:
+        step = -1 if candidates and candidates[0][0] == level - 1 else 1
+    levels = set()
+    previous = None
+    for number, match in candidates:
+        # "Example 2: … Example 3: …" inside level 2 counts examples, not levels.
+        enumerates = previous == number - 1
+        likely = (
+            len(opened) == 1
+            or min(opened) < number < max(opened)
+            or description[: match.start()].rstrip().endswith(_SENTENCE_ENDS)
+            or description[match.end() : match.end() + 1].isupper()
+        )
+        if number == level + step and number not in opened and likely and not enumerates:
+            level, previous = number, None
+            levels.add(level)
+        else:
+            previous = number
+    return levels
+
+
+def _integer(text: str) -> int:
+    return int(text.replace("−", "-"))

@@ -1,0 +1,172 @@
+"""`prepare`: ratings in; splits, chat samples and an account of every row out."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from tqdm.auto import tqdm
+
+from judgeforge.core.config import PrepareConfig
+from judgeforge.core.criterion import Criterion
+from judgeforge.core.errors import InputError
+from judgeforge.core.files import replacing, write_json
+from judgeforge.core.prompt import Prompter, template_for
+from judgeforge.core.rating import Rating
+from judgeforge.data_prep.fields import UnusableRow
+from judgeforge.data_prep.prepared import FORMAT_VERSION, MANIFEST, criteria_of, split_path
+from judgeforge.data_prep.samples import chat_samples
+from judgeforge.data_prep.splits import SPLITS, assign_splits
+from judgeforge.data_prep.table import Entry, Table
+
+Rated = tuple[Entry, Rating]
+
+_BATCH_ROWS = 4096
+_VOTES = pa.list_(pa.struct([("comment", pa.string()), ("score", pa.float64())]))
+_SCHEMA = pa.schema(
+    [
+        *((name, pa.string()) for name in ("instruction", "reference_answer", "answer")),
+        *((name, pa.string()) for name in ("task_type", "criteria_name", "rubrics")),
+        ("higher_is_better", pa.bool_()),
+        ("annotations", _VOTES),
+        ("criteria_score", pa.float64()),
+    ]
+)
+
+
+def prepare(
+    source: str | Path, out: str | Path, config: PrepareConfig | None = None
+) -> dict[str, Any]:
+    """Write the splits, `sft.jsonl` and `manifest.json` into `out`, and return the manifest."""
+    out, config = Path(out), config or PrepareConfig()
+    _refuse_to_replace_other_files(Path(source), out)
+    rated, left_out = Table(source, config).ratings
+    input_rows = len(rated) + sum(left_out.counts.values())
+
+    splits: dict[str, list[Rated]] = {name: [] for name in SPLITS}
+    places = assign_splits([entry for entry, _ in rated], config, str(source))
+    for (entry, rating), place in zip(rated, places, strict=True):
+        if place in splits:
+            splits[place].append((entry, rating))
+        else:
+            left_out.add(entry.number, UnusableRow(place))
+    if not (config.holdout_tasks or config.holdout_criteria):
+        del splits["ood"]
+
+    train = [rating for _, rating in splits["train"]]
+    criteria = criteria_of(train)
+    template = config.template or template_for(criteria)
+
+    # Until the manifest is whole again, the folder is not taken for prepared data.
+    write_json(out / MANIFEST, {"format_version": FORMAT_VERSION})
+    split_path(out, "ood").unlink(missing_ok=True)
+    others = _other_columns(rated)
+    with tqdm(total=sum(map(len, splits.values())) + len(train), desc="prepare", delay=2) as bar:
+        for name, rows in splits.items():
+            _write_split(split_path(out, name), rows, others, bar)
+        samples = _write_samples(
+            out / "sft.jsonl", train, Prompter(template, criteria=criteria), bar
+        )
+
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "source": str(source),
+        "settings": config.model_dump(mode="json"),
+        "template": template,
+        "input_rows": input_rows,
+        "splits": {name: len(rows) for name, rows in splits.items()},
+        "left_out": left_out.counts,
+        "sft_samples": samples,
+        "ood": _describe_ood(splits["ood"], criteria, config) if "ood" in splits else None,
+        "left_out_rows": dict(left_out.rows),
+    }
+    write_json(out / MANIFEST, manifest)
+    return manifest
+
+
+def _refuse_to_replace_other_files(source: Path, out: Path) -> None:
+    if out.is_file():
+        raise InputError(f"{out} is a file; --out names a folder.")
+    written = [*(split_path(out, name) for name in SPLITS), out / "sft.jsonl", out / MANIFEST]
+    if source.resolve() in [path.resolve() for path in written]:
+        raise InputError(f"{source} would be overwritten. Choose another --out.")
+    manifest = out / MANIFEST
+    ours = manifest.is_file() and b'"format_version"' in manifest.read_bytes()[:64]
+    for path in written:
+        if path.exists() and not ours:
+            raise InputError(f"{path} was not written by prepare. Choose another --out.")
+
+
+def _other_columns(rated: Sequence[Rated]) -> dict[str, pa.DataType | None]:
+    """The input's further columns. One whose values have no common type is kept as JSON text."""
+    names = dict.fromkeys(name for entry, _ in rated for name in entry.fields)
+    types: dict[str, pa.DataType | None] = {}
+    for name in (name for name in names if name not in _SCHEMA.names):
+        values = [entry.fields.get(name) for entry, _ in rated]
+        try:
+            is_text = all(isinstance(value, str | None) for value in values)
+            kind = pa.string() if is_text else pa.array(values).type
+            types[name] = None if "struct<>" in str(kind) else kind  # parquet has no empty struct
+        except (pa.ArrowException, OverflowError):
+            types[name] = None
+    return types
+
+
+def _write_split(
+    path: Path, rows: Sequence[Rated], others: dict[str, pa.DataType | None], bar: tqdm
+) -> None:
+    schema = pa.schema([*_SCHEMA, *((name, kind or pa.string()) for name, kind in others.items())])
+    as_json = [name for name, kind in others.items() if kind is None]
+    with replacing(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
+        for start in range(0, len(rows), _BATCH_ROWS):
+            batch = [_stored(*row, as_json) for row in rows[start : start + _BATCH_ROWS]]
+            writer.write_table(pa.Table.from_pylist(batch, schema))
+            bar.update(len(batch))
+
+
+def _stored(entry: Entry, rating: Rating, as_json: Sequence[str]) -> dict[str, Any]:
+    case = rating.case
+    return {
+        **entry.fields,
+        **{name: json.dumps(entry.fields.get(name), ensure_ascii=False) for name in as_json},
+        "instruction": case.instruction,
+        "reference_answer": case.reference,
+        "answer": case.answer,
+        "task_type": entry.task_type,
+        "criteria_name": case.criterion.name,
+        "rubrics": case.criterion.rubric,
+        "higher_is_better": case.criterion.higher_is_better,
+        "annotations": [{"comment": vote.comment, "score": vote.score} for vote in rating.votes],
+        "criteria_score": rating.mean,
+    }
+
+
+def _write_samples(path: Path, train: Sequence[Rating], prompter: Prompter, bar: tqdm) -> int:
+    count = 0
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        for rating in train:
+            for sample in chat_samples(rating, prompter):
+                file.write(json.dumps(sample, ensure_ascii=False) + "\n")
+                count += 1
+            bar.update()
+    return count
+
+
+def _describe_ood(
+    rows: Sequence[Rated], trained: Sequence[Criterion], config: PrepareConfig
+) -> dict[str, Any]:
+    counts = Counter(rating.case.criterion for _, rating in rows)
+    unseen = [criterion for criterion in counts if criterion not in trained]
+    published = config.published_ood_ratings
+    return {
+        "ratings": len(rows),
+        "criteria": len(counts),
+        "unseen_criteria": len(unseen),
+        "unseen_criteria_names": sorted({criterion.name for criterion in unseen}),
+        "ratings_on_unseen_criteria": sum(counts[criterion] for criterion in unseen),
+        "published_ratings": published,
+        "share_of_published": len(rows) / published if published else None,
+    }

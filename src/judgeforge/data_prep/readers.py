@@ -1,0 +1,104 @@
+"""Rows from a file or a hub data set, one at a time."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from judgeforge.core.errors import InputError
+from judgeforge.core.files import read_json
+from judgeforge.data_prep.synthetic import DEMO_SOURCE, demo_rows
+
+Row = dict[str, Any]
+
+POLLUX = "ai-forever/POLLUX"
+POLLUX_REVISION = "461c80411f8dac5ff82f4f363ee7db967305f7eb"
+
+_HUB_ID = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>[^:]+))?(?::(?P<split>\w+))?")
+_BATCH_ROWS = 1024
+
+
+def read_rows(source: str) -> Iterator[tuple[int, Row]]:
+    """(number, row). In a JSONL file the number is the line's."""
+    path = Path(source)
+    reader = _READERS.get(path.suffix.lower())
+    if source == DEMO_SOURCE:
+        return enumerate(demo_rows(), 1)
+    if path.is_dir():
+        raise InputError(f"{source} is a folder. Name a file in it, such as test.parquet.")
+    if path.exists() and reader:
+        return reader(path)
+    if path.exists():
+        raise InputError(f"{source}: the readable kinds of file are {', '.join(_READERS)}.")
+    hub_id = _HUB_ID.fullmatch(source)
+    if reader or not hub_id or path.parent.is_dir():
+        raise InputError(f"{source}: no such file.")
+    return _hub_rows(**hub_id.groupdict())
+
+
+def _parquet_rows(path: Path) -> Iterator[tuple[int, Row]]:
+    try:
+        with pq.ParquetFile(path) as file:
+            batches = file.iter_batches(_BATCH_ROWS)
+            yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path}: cannot be read as parquet: {error}") from error
+
+
+def _jsonl_rows(path: Path) -> Iterator[tuple[int, Row]]:
+    try:
+        with path.open(encoding="utf-8-sig", newline=None) as lines:
+            for number, line in enumerate(lines, 1):
+                if line.strip():
+                    yield number, _as_row(path, number, json.loads(line))
+    except json.JSONDecodeError as error:
+        cause = f"not a whole JSON object ({error.msg} at column {error.colno})"
+        raise InputError(f"{path}, row {number}: {cause}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: JSONL must be UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from error
+
+
+def _json_rows(path: Path) -> Iterator[tuple[int, Row]]:
+    content = read_json(path)
+    for number, row in enumerate(content if isinstance(content, list) else [content], 1):
+        yield number, _as_row(path, number, row)
+
+
+def _as_row(path: Path, number: int, value: Any) -> Row:
+    if not isinstance(value, dict):
+        raise InputError(
+            f"{path}, row {number}: a row is a JSON object, not {type(value).__name__}."
+        )
+    return value
+
+
+def _hub_rows(name: str, revision: str | None, split: str | None) -> Iterator[tuple[int, Row]]:
+    import datasets
+
+    if name.lower() == POLLUX.lower():
+        revision = revision or POLLUX_REVISION
+    try:
+        splits = datasets.load_dataset(name, revision=revision)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"{name} is neither a file nor a data set that the hub can supply "
+            f"({type(error).__name__})."
+        ) from error
+    split = split or (next(iter(splits)) if len(splits) == 1 else None)
+    if split not in splits:
+        raise InputError(f"{name} has the splits {list(splits)}. Name one as {name}:SPLIT.")
+    yield from enumerate(splits[split], 1)
+
+
+_READERS = {
+    ".parquet": _parquet_rows,
+    ".jsonl": _jsonl_rows,
+    ".ndjson": _jsonl_rows,
+    ".json": _json_rows,
+}

@@ -1,0 +1,16 @@
+"""Prompt–completion chat samples, as a stock `SFTTrainer` takes them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from judgeforge.core.prompt import Prompter
+from judgeforge.core.rating import Rating
+from judgeforge.core.replies import write_reply
+
+
+def chat_samples(rating: Rating, prompter: Prompter) -> Iterator[dict[str, Any]]:
+    """One sample for each comment, or one with the majority's score for a rating with none."""
+    prompt = [{"role": "user", "content": prompter.message(rating.case)}]
+    for comment, level in rating.explained or [("", rating.majority)]:
+        reply = write_reply("think", prompter.defuse(comment), level)
+        yield {"prompt": prompt, "completion": [{"role": "assistant", "content": reply}]}

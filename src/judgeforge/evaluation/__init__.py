@@ -1,0 +1,1 @@
+"""Scoring files, and measuring a judge against people."""

@@ -1,0 +1,191 @@
+"""`Judge`: a record, a backend, and the way from a case to a verdict."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, get_args
+
+from judgeforge.backends import choose
+from judgeforge.backends.protocol import Advance, Reply
+from judgeforge.backends.reading import level_masses, replies
+from judgeforge.core.config import BackendName
+from judgeforge.core.criterion import Criterion, criterion_named
+from judgeforge.core.errors import InputError
+from judgeforge.core.prompt import TemplateName
+from judgeforge.core.rating import Case, Instruction, instruction_text
+from judgeforge.core.record import JudgeRecord
+from judgeforge.core.renderer import prompter_for
+from judgeforge.core.replies import parse_reply
+from judgeforge.core.sources import is_url, record_of, released_record
+from judgeforge.core.verdict import Mode, Verdict, verdict_from_masses
+
+if TYPE_CHECKING:
+    from judgeforge.backends.openai import ChatBackend
+
+logger = logging.getLogger(__name__)
+
+
+class Judge:
+    """Scores answers on criteria. A failure is a verdict without a score, never an exception."""
+
+    def __init__(
+        self,
+        record: JudgeRecord,
+        runner: choose.TokenBackend | ChatBackend,
+        max_new_tokens: int = 512,
+    ) -> None:
+        self.record, self.max_new_tokens, self._runner = record, max_new_tokens, runner
+        self.criteria = [trained.criterion for trained in record.criteria]
+
+    @classmethod
+    def load(
+        cls,
+        source: str | Path,
+        *,
+        url: str | None = None,
+        model: str | None = None,
+        backend: BackendName | None = None,
+        device: str | None = None,
+        template: TemplateName | None = None,
+        max_new_tokens: int = 512,
+        api_key: str | None = None,
+        concurrency: int = 16,
+        retries: int = 3,
+        timeout: float = 300.0,
+        vllm_options: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Open a judge from a folder, a hub id, or the URL of an OpenAI-compatible server.
+
+        With `url`, the record comes from `source` and the computation from the server, which
+        must pass the judge's probes. `model` names one of a server's models. `template` is the
+        prompt for a plain chat model; a trained judge has its own.
+        """
+        source = str(source)
+        record = record_of(source, template)
+        if backend not in (None, *get_args(BackendName)):
+            raise InputError(f"The backend is local or vllm, not {backend!r}.")
+        if is_url(source):
+            url = source
+        if url is None and model is not None:
+            raise InputError("`model` names a model on a server, so it needs a URL.")
+        if url is not None and (backend or device):
+            raise InputError("A served judge takes no `backend` or `device`.")
+
+        runner: choose.TokenBackend | ChatBackend
+        if url is None:
+            runner = choose.in_process(source, record, backend, device, dict(vllm_options or {}))
+        else:
+            from judgeforge.backends.connection import Connection
+
+            connection = Connection(url, api_key, concurrency, retries, timeout)
+            if record.chat:
+                runner = choose.served_judge(source, record, connection, model)
+            else:
+                runner = choose.served_chat_model(connection, model)
+                if record.is_plain:
+                    source, record = runner.model, released_record(runner.model) or record
+        if record.is_plain:
+            logger.info(
+                "%s has no judge.json, so it is used as a plain chat model, with the %s prompt "
+                "and a request for a score.",
+                source,
+                record.template,
+            )
+        return cls(record, runner, max_new_tokens)
+
+    def score(
+        self,
+        instruction: Instruction,
+        answer: str,
+        criterion: Criterion | str | None = None,
+        reference: str | None = None,
+        *,
+        mode: Mode | None = None,
+    ) -> Verdict:
+        """Judge one answer. `criterion` can be the name of one that the judge was trained on."""
+        return self.score_many([self._case(instruction, answer, criterion, reference)], mode=mode)[
+            0
+        ]
+
+    def score_many(
+        self,
+        cases: Iterable[Case | Mapping[str, Any]],
+        *,
+        mode: Mode | None = None,
+        progress: Advance | None = None,
+    ) -> list[Verdict]:
+        """Verdicts in the order of `cases`, each a `Case` or a dict of `score`'s arguments.
+
+        What cases have in common is computed once, so one call with many is the fast way.
+        """
+        asked = [case if isinstance(case, Case) else self._case(**case) for case in cases]
+        advance = progress or (lambda count: None)
+        if self.mode_for(mode) == "think":
+            return self._think(asked, advance)
+        assert isinstance(self._runner, choose.TokenBackend)
+        masses = level_masses(self._runner.backend, self._runner.renderer, asked, advance)
+        return [m if isinstance(m, Verdict) else verdict_from_masses(m) for m in masses]
+
+    async def ascore(
+        self,
+        instruction: Instruction,
+        answer: str,
+        criterion: Criterion | str | None = None,
+        reference: str | None = None,
+        *,
+        mode: Mode | None = None,
+    ) -> Verdict:
+        return await asyncio.to_thread(
+            self.score, instruction, answer, criterion, reference, mode=mode
+        )
+
+    async def ascore_many(
+        self, cases: Iterable[Case | Mapping[str, Any]], *, mode: Mode | None = None
+    ) -> list[Verdict]:
+        return await asyncio.to_thread(self.score_many, cases, mode=mode)
+
+    def mode_for(self, mode: Mode | None) -> Mode:
+        """The mode that a request for `mode` runs in. One that cannot run is an error."""
+        mode = self.record.mode_for(mode)
+        if mode == "fast" and not isinstance(self._runner, choose.TokenBackend):
+            raise InputError("Over chat completions a model runs in think mode only.")
+        return mode
+
+    def _think(self, cases: Sequence[Case], advance: Advance) -> list[Verdict]:
+        runner = self._runner
+        if isinstance(runner, choose.TokenBackend):
+            written = replies(runner.backend, runner.renderer, cases, self.max_new_tokens, advance)
+        else:
+            prompter = prompter_for(self.record)
+            messages = [prompter.message(case) for case in cases]
+            written = runner.ask(messages, self.max_new_tokens, advance)
+        return [
+            parse_reply(
+                reply.text,
+                case.criterion.levels,
+                self.record.output_format,
+                thinking=reply.thinking,
+                finished=reply.finished,
+            )
+            if isinstance(reply, Reply)
+            else reply
+            for case, reply in zip(cases, written, strict=True)
+        ]
+
+    def _case(
+        self,
+        instruction: Instruction,
+        answer: str,
+        criterion: Criterion | str | None = None,
+        reference: str | None = None,
+    ) -> Case:
+        if not isinstance(answer, str):
+            raise InputError(f"An answer is text, not {type(answer).__name__}.")
+        if criterion is None and len(self.criteria) != 1:
+            raise InputError(f"Name a criterion; this judge has {len(self.criteria)} of its own.")
+        if not isinstance(criterion, Criterion):
+            criterion = criterion_named(criterion, self.criteria) if criterion else self.criteria[0]
+        return Case(instruction_text(instruction), answer, criterion, reference or "")

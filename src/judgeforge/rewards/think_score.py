@@ -1,0 +1,43 @@
+"""The reward that trains a judge: think, then give the people's score."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from judgeforge.core.errors import InputError
+from judgeforge.core.replies import bare_level
+from judgeforge.rewards.completions import Completion, thinking_and_answer
+
+MALFORMED = -1.0
+
+
+def think_then_score(
+    completions: Sequence[Completion],
+    ground_truth: Sequence[float],
+    max_scores: Sequence[float],
+    min_scores: Sequence[float] | None = None,
+    **ignored: Any,
+) -> list[float]:
+    """`1 − 2·|ground_truth − predicted| / (max − min)`, clipped to [−1, 1], as in POLLUX.
+
+    A completion earns −1 unless its thinking is closed and is followed by nothing but a level
+    of the scale. So "2.5", "1 или 2" and a 3 on a 0–2 scale earn nothing.
+    """
+    lows = [0.0] * len(completions) if min_scores is None else min_scores
+    if not len(completions) == len(ground_truth) == len(max_scores) == len(lows):
+        raise InputError("Each completion needs one ground truth and one scale.")
+    rewards = []
+    for completion, truth, low, high in zip(
+        completions, ground_truth, lows, max_scores, strict=True
+    ):
+        thinking, answer = thinking_and_answer(completion)
+        predicted = None if thinking is None else bare_level(answer)
+        rewards.append(closeness(predicted, float(truth), float(low), float(high)))
+    return rewards
+
+
+def closeness(predicted: int | None, truth: float, low: float, high: float) -> float:
+    if high <= low:
+        raise InputError(f"A scale from {low:g} to {high:g} has no width.")
+    if predicted is None or not low <= predicted <= high:
+        return MALFORMED
+    return max(-1.0, 1 - 2 * abs(truth - predicted) / (high - low))

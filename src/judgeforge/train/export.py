@@ -1,0 +1,70 @@
+"""`export`: a judge as one merged model, and the commands that serve it."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from judgeforge.backends.models import (
+    Weights,
+    context_for_vllm,
+    find_weights,
+    load_model,
+    load_tokenizer,
+    lora_rank_for_vllm,
+)
+from judgeforge.core.config import Precision
+from judgeforge.core.errors import InputError
+from judgeforge.core.sources import record_of
+from judgeforge.train.card import write_card
+from judgeforge.train.output import holds_model, install, locked, staging
+
+# A smaller model is saved in float32, in which merging rounds none of the adapter away.
+_LARGE_MODEL = 10**9
+
+
+def export_judge(
+    judge: str | Path, out: str | Path, precision: Precision = "auto", *, overwrite: bool = False
+) -> dict[str, Any]:
+    """Write the merged model and its card to `out`. Returns the `vllm serve` lines."""
+    source, out = str(judge), Path(out)
+    record = record_of(source)
+    if record.is_plain:
+        raise InputError(f"{source} has no judge.json, so it is not a judge.")
+    weights = find_weights(source, record)
+    if out.resolve() in (Path(source).resolve(), Path(weights.model).resolve()):
+        raise InputError(f"{out} is the judge or its base model. Choose another --out.")
+    with locked(out):
+        if holds_model(out) and not overwrite:
+            raise InputError(f"{out} holds a model. Choose another folder, or use --overwrite.")
+        model = load_model(weights, torch.device("cpu"), torch.float32)
+        model = model.merge_and_unload() if weights.adapter else model
+        if precision == "auto":
+            precision = "bfloat16" if model.num_parameters() > _LARGE_MODEL else "float32"
+        staged = staging(out)
+        model.to(getattr(torch, precision)).save_pretrained(staged)
+        load_tokenizer(source, weights).save_pretrained(staged)
+        record.save(staged)
+        write_card(staged, record, merged=True)
+        install(staged, out)
+    return {
+        "merged": str(out),
+        "serve_merged": _serve(weights, [str(out), "--served-model-name", "judge"]),
+        "serve_adapter": _serve(weights, _adapter_flags(weights)) if weights.adapter else None,
+    }
+
+
+def _adapter_flags(weights: Weights) -> list[str]:
+    assert weights.adapter is not None
+    return [
+        weights.model,
+        *(["--revision", weights.revision] if weights.revision else []),
+        *("--enable-lora", "--max-lora-rank", str(lora_rank_for_vllm(weights.adapter))),
+        *("--lora-modules", f"judge={weights.adapter}"),
+    ]
+
+
+def _serve(weights: Weights, flags: list[str]) -> str:
+    context = ["--max-model-len", str(context_for_vllm(weights))]
+    return shlex.join(["vllm", "serve", *flags, *context, "--host", "127.0.0.1"])

@@ -1,0 +1,132 @@
+"""The folder that a training run fills: it resumes, and never replaces a model unasked."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from judgeforge.core.errors import InputError
+from judgeforge.core.files import read_json, write_json
+from judgeforge.core.record import RECORD_FILE
+from judgeforge.core.sources import ADAPTER_CONFIG
+
+logger = logging.getLogger(__name__)
+
+FINISHED, UNFINISHED = "training.json", "unfinished.json"
+_MODEL_FILES = ("config.json", "adapter_*", "model*.safetensors*", RECORD_FILE, FINISHED)
+
+
+@dataclass(frozen=True)
+class Output:
+    folder: Path
+    settings: dict[str, Any]
+    """All that the result depends on."""
+
+    @property
+    def result(self) -> dict[str, Any] | None:
+        """What an earlier, finished run with these settings gave."""
+        if (self.folder / UNFINISHED).exists():
+            return None
+        return dict(read_json(self.folder / FINISHED)["result"])
+
+    def remembered(self, name: str, value: Any) -> Any:
+        """`value`, or what it was when the run first started."""
+        state = read_json(self.folder / UNFINISHED)
+        if name not in state or self.checkpoint is None:
+            write_json(self.folder / UNFINISHED, state | {name: value})
+            return value
+        return state[name]
+
+    @property
+    def checkpoint(self) -> str | None:
+        """The latest whole checkpoint. A trainer writes its state last."""
+        for path in sorted(_checkpoints(self.folder), key=lambda p: -int(p.name.split("-")[1])):
+            try:
+                read_json(path / "trainer_state.json")
+            except InputError:
+                continue
+            return str(path)
+        return None
+
+    def finish(self, result: dict[str, Any], judge: Path) -> None:
+        write_json(judge / FINISHED, {"settings": self.settings, "result": result})
+        install(judge, self.folder)
+        (self.folder / UNFINISHED).unlink()
+        _drop_checkpoints(self.folder)
+
+
+@contextmanager
+def training_output(folder: Path, settings: dict[str, Any], overwrite: bool) -> Iterator[Output]:
+    with locked(folder):
+        unfinished = _differences(folder / UNFINISHED, settings)
+        finished = _differences(folder / FINISHED, settings)
+        if unfinished == []:
+            logger.info("Going on with the unfinished run in %s.", folder)
+        elif finished == [] and (folder / RECORD_FILE).exists():
+            logger.info("%s is already trained with these settings.", folder)
+            (folder / UNFINISHED).unlink(missing_ok=True)
+        elif not overwrite and (holds_model(folder) or (unfinished and _checkpoints(folder))):
+            changed = unfinished or finished
+            what = f"a run with other settings ({', '.join(changed)})" if changed else "a model"
+            raise InputError(f"{folder} holds {what}. Choose another folder, or use --overwrite.")
+        else:
+            if _checkpoints(folder) and unfinished is None and not overwrite:
+                raise InputError(f"{folder} holds another trainer's checkpoints.")
+            _drop_checkpoints(folder)
+            write_json(folder / UNFINISHED, {"settings": settings})
+        yield Output(folder, settings)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; name a folder to write.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another run is writing to {folder}.") from None
+    with lock:
+        yield
+
+
+def holds_model(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("config.json", ADAPTER_CONFIG, RECORD_FILE))
+
+
+def staging(folder: Path) -> Path:
+    """An empty folder in which a judge is written whole before it is installed."""
+    shutil.rmtree(folder / ".staging", ignore_errors=True)
+    (folder / ".staging").mkdir()
+    return folder / ".staging"
+
+
+def install(staged: Path, folder: Path) -> None:
+    """Move a staged judge in, its record last. Files that are no part of a model stay."""
+    for pattern in reversed(_MODEL_FILES):
+        for old in folder.glob(pattern):
+            old.unlink()
+    for path in sorted(staged.iterdir(), key=lambda path: path.name == RECORD_FILE):
+        path.replace(folder / path.name)
+    staged.rmdir()
+
+
+def _differences(file: Path, settings: dict[str, Any]) -> list[str] | None:
+    if not file.exists():
+        return None
+    saved = read_json(file).get("settings", {})
+    return [key for key, value in settings.items() if key in saved and saved[key] != value]
+
+
+def _checkpoints(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("checkpoint-*") if path.name.split("-", 1)[1].isdigit()]
+
+
+def _drop_checkpoints(folder: Path) -> None:
+    for path in _checkpoints(folder):
+        shutil.rmtree(path)

@@ -1,0 +1,194 @@
+"""`sft`: LoRA on prepared ratings, both modes in one tree."""
+
+import logging
+import math
+import random
+import time
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from judgeforge.backends.models import chat_frame, renderer_for
+from judgeforge.core.config import SftConfig
+from judgeforge.core.errors import InputError
+from judgeforge.core.rating import Rating
+from judgeforge.core.record import JudgeRecord, TrainedCriterion
+from judgeforge.data_prep.prepared import Prepared, criteria_of, open_prepared
+from judgeforge.train import memory
+from judgeforge.train.branches import BranchMaker
+from judgeforge.train.budget import Budget
+from judgeforge.train.output import Output, training_output
+from judgeforge.train.preflight import check_tokens, small_tree
+from judgeforge.train.sft_trainer import TreeSftTrainer
+from judgeforge.train.trainee import Trainee, find_trainee
+from judgeforge.train.trl_common import run_settings, trainer_arguments
+from judgeforge.trees.compiling import compile_layers
+from judgeforge.trees.packing import Branch, Row, pack
+
+logger = logging.getLogger(__name__)
+
+_SMALL_MODEL_WIDTH = 1024
+
+
+def train_sft(
+    data: str | Path,
+    model: str | Path,
+    out: str | Path,
+    config: SftConfig | None = None,
+    *,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Train a judge from a base model or another judge, save it in `out`, and say how it went."""
+    config, prepared = config or SftConfig(), open_prepared(data)
+    trainee = find_trainee(str(model), config, Path(out))
+    settings = run_settings(trainee, prepared.fingerprint) | {"template": prepared.template}
+    with training_output(Path(out), settings, overwrite) as output:
+        return output.result or _train(trainee, prepared, config, output)
+
+
+def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) -> dict[str, Any]:
+    ratings = data.ratings("train")
+    renderer = renderer_for(_record(trainee, data, ratings, config), trainee.tokenizer)
+    maker = BranchMaker(renderer, trainee.max_length, config.think_weight)
+    sample = _sample(ratings, maker)
+    row_tokens, accumulation, checkpointing = output.remembered(
+        "rows", _plan(trainee, config, sample)
+    )
+
+    model = trainee.load(config.qlora)
+    trial = small_tree(ratings, sample[0].tag.rating, maker)
+    if config.compile or (config.compile is None and trainee.device.type == "cuda"):
+        with trainee.autocast():
+            compile_layers(model, trial)
+    kernel = trainee.kernel_for(model, trial)
+
+    maker.left_out.clear()
+    started = time.monotonic()
+    packed = pack(maker.trees(ratings, config.seed), row_tokens, share=kernel is not None)
+    rows = _take(packed, config.max_steps and config.max_steps * accumulation, len(ratings))
+    packing_seconds = time.monotonic() - started
+    left_out = +maker.left_out
+    if left_out:
+        logger.warning("Past %d tokens, and left out: %s.", trainee.max_length, dict(left_out))
+    check_tokens(rows[0], renderer)
+
+    held = pack(
+        maker.trees(data.ratings("validation"), config.seed), row_tokens, kernel is not None
+    )
+    first = next(held, None) if config.validations else None
+    steps_per_epoch = math.ceil(len(rows) / accumulation)
+    budget = Budget("sft", config, steps_per_epoch, config.validations if first else 0)
+    narrow = trainee.shape.get_text_config().hidden_size < _SMALL_MODEL_WIDTH
+    trainer = TreeSftTrainer(
+        model,
+        trainee.tokenizer,
+        rows,
+        chain([first], held) if first else None,
+        kernel,
+        budget,
+        trainer_arguments(trainee, output.folder, budget, checkpointing)
+        | {
+            "learning_rate": config.learning_rate or (5e-4 if narrow else 2e-4),
+            "gradient_accumulation_steps": accumulation,
+        },
+    )
+    trainer.train(resume_from_checkpoint=output.checkpoint)
+
+    progress, state = budget.progress, trainer.state
+    result = {
+        "steps": state.global_step,
+        "ratings_seen": round(progress.counts["ratings"]),
+        "tokens": round(progress.counts["tokens"]),
+        "train_seconds": packing_seconds + progress.step_seconds,
+        "too_long": dict(left_out),
+        "modes": list(renderer.record.modes),
+        "attention": kernel or "flat",
+        "precision": str(trainee.dtype).removeprefix("torch."),
+        "row_tokens": row_tokens,
+        "best_step": state.best_global_step,
+        "validation_loss": state.best_metric,
+    }
+    output.finish(result, trainee.stage(model, renderer, output.folder, config.qlora))
+    return result
+
+
+def _record(
+    trainee: Trainee, data: Prepared, ratings: Sequence[Rating], config: SftConfig
+) -> JudgeRecord:
+    """A judge that is trained further keeps its prompt, its modes and its other criteria."""
+    parent = trainee.record
+    template = data.template if parent.is_plain else parent.template
+    if template != data.template:
+        logger.info("%s keeps its own %s template.", trainee.source, template)
+    with_reference = {rating.case.criterion for rating in ratings if rating.case.reference}
+    criteria = [
+        TrainedCriterion(
+            name=criterion.name,
+            rubric=criterion.rubric,
+            higher_is_better=criterion.higher_is_better,
+            with_reference=criterion in with_reference,
+        )
+        for criterion in criteria_of(ratings)
+    ]
+    renewed = {criterion.name for criterion in criteria}
+    thought = not parent.is_plain and "think" in parent.modes
+    thinks = thought or any(rating.explained for rating in ratings)
+    return JudgeRecord(
+        base_model=trainee.weights.model,
+        base_revision=trainee.weights.revision,
+        template=template,
+        output_format=config.output_format
+        or ("think" if parent.is_plain else parent.output_format),
+        modes=("fast", "think") if thinks else ("fast",),
+        chat=parent.chat or chat_frame(trainee.tokenizer),
+        criteria=(*(old for old in parent.criteria if old.name not in renewed), *criteria),
+        data_fingerprint=data.fingerprint,
+    )
+
+
+def _sample(ratings: Sequence[Rating], maker: BranchMaker) -> list[Branch]:
+    """Branches of some typical ratings and of the shortest, from short to long."""
+
+    def characters(rating: Rating) -> int:
+        case = rating.case
+        return sum(map(len, (case.instruction, case.reference, case.answer, case.criterion.rubric)))
+
+    by_size = sorted(ratings, key=characters)
+    typical = random.Random(0).sample(by_size, min(64, len(by_size)))
+    branches = maker.tree([*by_size[:4], *typical, *by_size[-4:]])
+    if not branches:
+        raise InputError(f"No rating fits in {maker.max_length:,} tokens. Raise sft.max_length.")
+    return sorted(branches, key=lambda branch: len(branch.tokens))
+
+
+def _plan(trainee: Trainee, config: SftConfig, sample: Sequence[Branch]) -> tuple[int, int, bool]:
+    """(row length, rows in a step, whether to checkpoint). A row should hold several trunks."""
+    typical = median(len(branch.tokens) for branch in sample)
+    ideal = min(max(1024 * round(6 * typical / 1024), 1024), 16_384)
+    batch_tokens = config.batch_tokens or config.row_tokens or ideal
+    use = memory.footprint(
+        trainee.shape, trainee.dtype, trainee.device, config.lora_rank, config.qlora
+    )
+    row_tokens, checkpointing = memory.plan_rows(
+        use,
+        memory.free_bytes(trainee.device),
+        config.row_tokens or min(batch_tokens, 16_384),
+        len(sample[-1].tokens),
+        config.activation_checkpointing,
+        "a lower sft.max_length" + ", or sft.qlora=true" * (not config.qlora),
+    )
+    return row_tokens, max(1, round(batch_tokens / row_tokens)), checkpointing
+
+
+def _take(rows: Iterator[Row], count: int | None, ratings: int) -> list[Row]:
+    """A short run packs only the rows that it will use."""
+    taken = []
+    with tqdm(total=ratings, desc="packing", unit="rating", delay=2, leave=False) as bar:
+        for row in islice(rows, count):
+            taken.append(row)
+            bar.update(int(sum(leaf.share for leaf in row.tags)))
+    return taken

@@ -1,0 +1,91 @@
+"""TRL's `SFTTrainer`, with a packed row of tries as its micro-batch."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import torch
+from datasets import Dataset
+from trl import SFTConfig, SFTTrainer
+
+from judgeforge.train.budget import UNBOUNDED_STEPS, Budget
+from judgeforge.train.trl_common import OnBudget, on_one_device
+from judgeforge.trees.attention import Kernel
+from judgeforge.trees.forward import weighted_loss
+from judgeforge.trees.packing import Row
+
+# Validation rows for each training row. A forward pass is cheap, so this is a tenth of the time.
+_VALIDATION_SHARE = 0.25
+
+
+class TreeSftTrainer(OnBudget, SFTTrainer):
+    loss_is_scaled_for_ga = True
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        rows: Sequence[Row],
+        validation: Iterator[Row] | None,
+        kernel: Kernel | None,
+        budget: Budget,
+        arguments: dict[str, Any],
+    ) -> None:
+        self.kernel, self._validation = kernel, validation
+        indices = Dataset.from_dict({"index": range(len(rows))})
+        if validation is not None:
+            arguments = arguments | {
+                "eval_strategy": "steps",
+                "eval_steps": UNBOUNDED_STEPS,
+                "load_best_model_at_end": True,
+                "metric_for_best_model": "eval_loss",
+            }
+        config = SFTConfig(
+            per_device_train_batch_size=1,
+            max_length=None,
+            dataset_kwargs={"skip_prepare_dataset": True},
+            **arguments,
+        )
+        super().__init__(
+            model=model,
+            args=on_one_device(config),
+            data_collator=lambda batch: {"row": rows[batch[0]["index"]]},
+            train_dataset=indices,
+            eval_dataset=None if validation is None else indices,  # `evaluate` has its own rows
+            processing_class=tokenizer,
+        )
+        self.use_budget(budget)
+        self._validation_rows: list[Row] = []
+
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> torch.Tensor:
+        row: Row = inputs["row"]
+        self.budget.progress.add("ratings", sum(leaf.share for leaf in row.tags))
+        self.budget.progress.add("tokens", len(row))
+        # Gradients are averaged over processes, and the weight is already their total.
+        return weighted_loss(model, row, self.kernel) * self.args.world_size / num_items_in_batch
+
+    def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> torch.Tensor:
+        """The step's total weight, over its accumulated rows and all processes."""
+        weight = sum(float(batch["row"].weights.sum()) for batch in batch_samples)
+        return self.accelerator.gather(torch.tensor([weight], device=device)).sum()
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+        """The loss on the same validation rows each time."""
+        assert self._validation is not None
+        if not self._validation_rows:
+            counts = self.budget.progress.counts
+            trained_rows = self.state.global_step * self.args.gradient_accumulation_steps
+            count = counts.setdefault("validation_rows", max(1, _VALIDATION_SHARE * trained_rows))
+            self._validation_rows = list(islice(self._validation, int(count)))
+        self.model.eval()
+        with torch.no_grad():
+            rows = self._validation_rows
+            total = sum(weighted_loss(self.model, row, self.kernel).item() for row in rows)
+        metrics = {"eval_loss": total / sum(float(row.weights.sum()) for row in rows)}
+        self.log(metrics)
+        self.control = self.callback_handler.on_evaluate(
+            self.args, self.state, self.control, metrics
+        )
+        return metrics

@@ -1,0 +1,144 @@
+"""The model under training: where it starts from, how it is loaded, and how it is saved."""
+
+import hashlib
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from peft.tuners.lora import LoraLayer
+from transformers import BitsAndBytesConfig, set_seed
+
+from judgeforge.backends.cpu import keep_freed_memory
+from judgeforge.backends.local import LocalBackend
+from judgeforge.backends.models import (
+    ADAPTER_WEIGHTS,
+    Weights,
+    default_device,
+    find_weights,
+    has_fast_bfloat16,
+    load_model,
+    load_shape,
+    load_tokenizer,
+)
+from judgeforge.backends.probes import take_probes
+from judgeforge.core.config import TrainConfig
+from judgeforge.core.errors import InputError
+from judgeforge.core.files import fingerprint
+from judgeforge.core.record import JudgeRecord
+from judgeforge.core.renderer import Renderer
+from judgeforge.core.sources import is_url, record_of
+from judgeforge.train.card import write_card
+from judgeforge.train.output import staging
+from judgeforge.trees.attention import Kernel
+from judgeforge.trees.forward import accept_rows
+from judgeforge.trees.packing import Row
+from judgeforge.trees.sharing import choose_kernel
+
+
+@dataclass(frozen=True)
+class Trainee:
+    """A base model or an existing judge. Everything but `load` is quick."""
+
+    source: str
+    record: JudgeRecord
+    weights: Weights
+    config: TrainConfig
+
+    @cached_property
+    def device(self) -> torch.device:
+        return torch.device(default_device())
+
+    @cached_property
+    def dtype(self) -> torch.dtype:
+        if self.config.precision != "auto":
+            return getattr(torch, self.config.precision)
+        return torch.bfloat16 if has_fast_bfloat16(self.device) else torch.float32
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return load_tokenizer(self.source, self.weights)
+
+    @cached_property
+    def shape(self) -> Any:
+        return load_shape(self.weights)
+
+    @property
+    def max_length(self) -> int:
+        context = getattr(self.shape.get_text_config(), "max_position_embeddings", None)
+        return min(self.config.max_length, context or self.config.max_length)
+
+    @property
+    def identity(self) -> str:
+        """Changes when the starting point does, and shows no path."""
+        if self.weights.adapter:
+            return fingerprint(self.weights.adapter / ADAPTER_WEIGHTS)
+        files = sorted(Path(self.weights.model).glob("*.safetensors"))
+        marks = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        return hashlib.sha256(repr(marks or self.weights).encode()).hexdigest()[:16]
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
+
+    def load(self, qlora: bool = False) -> Any:
+        """A judge's own adapter goes on training. Any other model gets a new one."""
+        if self.device.type == "cpu":
+            keep_freed_memory()
+        set_seed(self.config.seed)
+        options = {"quantization_config": _four_bits(self.dtype)} if qlora else {}
+        model = load_model(self.weights, self.device, self.dtype, trainable=True, **options)
+        if self.weights.adapter is None:
+            lora = LoraConfig(
+                r=self.config.lora_rank,
+                lora_alpha=self.config.lora_alpha,
+                target_modules="all-linear",
+                task_type="CAUSAL_LM",
+                revision=self.weights.revision,
+            )
+            model = get_peft_model(model, lora).eval()
+        for module in model.modules():
+            if isinstance(module, LoraLayer):  # autocast would only cast the input back again
+                module.cast_input_dtype_enabled = False
+        accept_rows(model)
+        return model
+
+    def kernel_for(self, model: Any, row: Row | None = None) -> Kernel | None:
+        with self.autocast():
+            return choose_kernel(model, row, training=True) if self.config.share_prefixes else None
+
+    def stage(self, model: Any, renderer: Renderer, folder: Path, qlora: bool = False) -> Path:
+        """Write the whole judge into a staging folder inside `folder`."""
+        staged = staging(folder)
+        model.save_pretrained(staged, selected_adapters=["default"], save_embedding_layers=False)
+        load_tokenizer(self.source, self.weights).save_pretrained(staged)
+        if qlora:  # the judge is served on the full base, which need not fit on the GPU
+            weights = Weights(self.weights.model, self.weights.revision, staged)
+            model = load_model(weights, torch.device("cpu"), self.dtype)
+            accept_rows(model)
+        with self.autocast():
+            probes = take_probes(LocalBackend(model.eval(), renderer, None), renderer)
+        record = renderer.record.changed(probes=probes)
+        record.save(staged)
+        write_card(staged, record, merged=False)
+        return staged
+
+
+def find_trainee(source: str, config: TrainConfig, out: Path) -> Trainee:
+    if is_url(source):
+        raise InputError("Training needs a model's weights: a folder or a hub id, not a URL.")
+    record = record_of(source)
+    weights = find_weights(source, record)
+    if out.resolve() in (Path(source).resolve(), Path(weights.model).resolve()):
+        raise InputError(f"{out} is the model that training starts from. Choose another --out.")
+    return Trainee(source, record, weights, config)
+
+
+def _four_bits(dtype: torch.dtype) -> Any:
+    import bitsandbytes  # noqa: F401  (its absence names the `qlora` extra)
+
+    return BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+    )

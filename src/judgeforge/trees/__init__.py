@@ -1,0 +1,1 @@
+"""Computing each shared token once: packing, attention, the forward pass and generation."""

@@ -1,0 +1,152 @@
+"""Attention over a row of tries, plugged into transformers through `AttentionInterface`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, Protocol
+
+import torch
+from torch import Tensor
+from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex_attention
+from torch.nn.functional import scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+IMPLEMENTATION = "judgeforge_tree"
+
+Kernel = Literal["flex", "sdpa", "matmul"]
+
+# Past this many keys, `matmul` recomputes a block's probabilities instead of keeping them.
+KEPT_KEYS = 1024
+
+
+class Attend(Protocol):
+    """Takes and returns (1, heads, tokens, head size); keys and values may have fewer heads."""
+
+    def __call__(
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
+    ) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    keys: Tensor
+    """The nodes that each block of queries can see, block after block."""
+    masks: list[Tensor]
+
+
+class TreeAttention:
+    """The attention of one row. Its masks are built once and serve every layer."""
+
+    def __init__(self, positions: Tensor, reach: Tensor, kernel: Kernel) -> None:
+        self.positions, self.reach, self.kernel = positions, reach, kernel
+        self._block_size = 128 if reach.device.type == "cpu" else 1024
+        self._blocks: dict[int | None, _Blocks] = {}
+        self._block_masks: dict[int | None, BlockMask] = {}
+
+    def __call__(
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
+    ) -> Tensor:
+        if self.kernel == "flex":
+            mask = self.block_mask(window)
+            flex = _compiled(flex_attention)
+            return flex(query, key, value, block_mask=mask, scale=scale, enable_gqa=True)
+
+        blocks = self._blocks_for(window, query.dtype)
+        sizes = [mask.shape[1] for mask in blocks.masks]
+        queries = query.split(self._block_size, dim=2)
+        keys, values = (x.index_select(2, blocks.keys).split(sizes, dim=2) for x in (key, value))
+        attend = _by_matmul if self.kernel == "matmul" else _by_sdpa
+        parts = zip(queries, keys, values, blocks.masks, strict=True)
+        return torch.cat([attend(*part, scale).transpose(1, 2) for part in parts], 1).transpose(
+            1, 2
+        )
+
+    def visible(self, query: Tensor, key: Tensor, window: int | None) -> Tensor:
+        """Whether node `query` attends to node `key`. A window is measured in positions."""
+        on_path = (key <= query) & (query < self.reach[key])
+        if window is None:
+            return on_path
+        return on_path & (self.positions[query] - self.positions[key] < window)
+
+    def block_mask(self, window: int | None) -> BlockMask:
+        if window not in self._block_masks:
+            size = len(self.reach)
+            self._block_masks[window] = create_block_mask(
+                lambda batch, head, query, key: self.visible(query, key, window),
+                None,
+                None,
+                size,
+                size,
+                device=self.reach.device,
+            )
+        return self._block_masks[window]
+
+    def _blocks_for(self, window: int | None, dtype: torch.dtype) -> _Blocks:
+        """A block of queries needs only itself and its first node's ancestors as keys.
+
+        So the cost grows with the depth of the tree, and not with the length of the row.
+        """
+        if window not in self._blocks:
+            nodes = torch.arange(len(self.reach), device=self.reach.device)
+            keys, masks = [], []
+            for queries in nodes.split(self._block_size):
+                seen = nodes[(nodes <= queries[-1]) & (self.reach > queries[0])]
+                hidden = ~self.visible(queries[:, None], seen[None, :], window)
+                keys.append(seen)
+                masks.append(torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf))
+            self._blocks[window] = _Blocks(torch.cat(keys), masks)
+        return self._blocks[window]
+
+
+def _by_sdpa(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float) -> Tensor:
+    if query.is_cuda:  # CUDA's memory-efficient kernel takes a mask, but no grouped heads
+        groups = query.shape[1] // key.shape[1]
+        key, value = (x.repeat_interleave(groups, dim=1) for x in (key, value))
+    return scaled_dot_product_attention(
+        query, key, value, attn_mask=mask, scale=scale, enable_gqa=not query.is_cuda
+    )
+
+
+def _by_matmul(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """Plain products, which use a CPU's bfloat16 units where its SDPA kernel may not."""
+
+    def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        heads = key.shape[1]
+        scores = (query * scale).reshape(heads, -1, query.shape[-1]) @ key[0].mT
+        weights = (scores.view(heads, -1, *mask.shape) + mask).softmax(-1).view_as(scores)
+        return (weights @ value[0]).view(*query.shape[:-1], -1)
+
+    if mask.shape[1] > KEPT_KEYS and torch.is_grad_enabled():
+        return checkpoint(attend, query, key, value, use_reentrant=False, preserve_rng_state=False)
+    return attend(query, key, value)
+
+
+@cache
+def _compiled(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    return torch.compile(function)
+
+
+def _attention(
+    module: torch.nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    attend: Attend | None = None,
+    **kwargs: Any,
+) -> tuple[Tensor, None]:
+    """Hands a layer's attention to `attend`. Without one, the model runs as it always does."""
+    if attend is None:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **kwargs)
+    scale = kwargs.get("scaling") or query.shape[-1] ** -0.5
+    query, key = query.to(value.dtype), key.to(value.dtype)
+    output = attend(query, key, value, scale, kwargs.get("sliding_window"))
+    return output.transpose(1, 2).contiguous(), None
+
+
+AttentionInterface.register(IMPLEMENTATION, _attention)
+AttentionMaskInterface.register(IMPLEMENTATION, sdpa_mask)

@@ -1,0 +1,163 @@
+"""The forward pass that SFT, GRPO and scoring share: a row in, log-probabilities out."""
+
+from functools import wraps
+from types import MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import pad
+from torch.utils.checkpoint import checkpoint
+
+from judgeforge.trees.attention import IMPLEMENTATION, Attend, Kernel, TreeAttention
+from judgeforge.trees.packing import Row
+from judgeforge.trees.recurrent import Forks, fork_recurrent_layers
+
+# The most logits held at once. Beyond it they are made in chunks, and again for the backward pass.
+LOGITS_AT_ONCE = 2**26
+# Compiled kernels are tuned for each length, so rows are padded to a few.
+_FLEX_ROW_MULTIPLE = 256
+
+
+class Reads(NamedTuple):
+    """One value for each of a row's reads."""
+
+    logprobs: Tensor
+    entropies: Tensor
+
+
+def causal_lm(model: Any) -> Any:
+    """The transformers model inside any PEFT wrapper."""
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
+def accept_rows(model: Any) -> None:
+    """Let `model(row=…)` run a row.
+
+    Going through the model's own call keeps autocast and distributed wrappers in the loop.
+    """
+    inner = causal_lm(model)
+    if getattr(inner, "accepts_rows", False):
+        return
+    usual_forward = inner.forward
+
+    @wraps(type(inner).forward)
+    def forward(self: Any, *args: Any, row: Row | None = None, **kwargs: Any) -> Any:
+        if row is None:
+            return usual_forward(*args, **kwargs)
+        temperature, entropy = kwargs["read_temperature"], kwargs["read_entropy"]
+        if kwargs["kernel"] is None:
+            return _read_flat(usual_forward, row, self.device, temperature, entropy)
+        return _read_tree(self, row, kwargs["kernel"], temperature, entropy)
+
+    inner.forward = MethodType(forward, inner)
+    inner.accepts_rows = True
+    fork_recurrent_layers(inner)
+
+
+def use_tree_attention(model: Any, enabled: bool = True) -> None:
+    causal_lm(model).set_attn_implementation(IMPLEMENTATION if enabled else "sdpa")
+
+
+def read_row(
+    model: Any, row: Row, kernel: Kernel | None, *, temperature: float = 1.0, entropy: bool = False
+) -> Reads:
+    """The row's reads. With no kernel, each branch runs alone through the model's own code."""
+    return Reads(*model(row=row, kernel=kernel, read_temperature=temperature, read_entropy=entropy))
+
+
+def weighted_loss(model: Any, row: Row, kernel: Kernel | None) -> Tensor:
+    """The cross-entropy of the row's reads, summed by their weights."""
+    logprobs = read_row(model, row, kernel).logprobs
+    return -(logprobs * torch.from_numpy(row.weights).to(logprobs.device)).sum()
+
+
+def hidden_states(
+    model: Any, tokens: Tensor, positions: Tensor, attend: Attend, forks: Forks | None = None
+) -> Tensor:
+    """The last layer's output for each token, with attention left to `attend`."""
+    unused_mask = torch.empty(1, 1, 1, 1, device=tokens.device)  # four dimensions: build no other
+    output = model.base_model(
+        input_ids=tokens[None],
+        position_ids=positions[None],
+        attention_mask=unused_mask,
+        use_cache=False,
+        attend=attend,
+        **({"forks": forks} if forks else {}),
+    )
+    return output.last_hidden_state[0]
+
+
+def on_device(array: NDArray[Any], device: torch.device) -> Tensor:
+    return torch.from_numpy(array).to(device, torch.long)
+
+
+def is_recurrent(model: Any) -> bool:
+    config = causal_lm(model).config.get_text_config()
+    return "linear_attention" in (getattr(config, "layer_types", None) or ())
+
+
+def _read_tree(model: Any, row: Row, kernel: Kernel, temperature: float, entropy: bool) -> Reads:
+    device = model.device
+    tokens, positions, reach = (
+        on_device(x, device) for x in (row.tokens, row.positions, row.reach)
+    )
+    forks = Forks(row, device) if is_recurrent(model) else None
+    if kernel == "flex" and not forks:  # each padding token is a tree of its own
+        extra = -len(row) % _FLEX_ROW_MULTIPLE
+        tokens, positions = pad(tokens, (0, extra)), pad(positions, (0, extra))
+        reach = torch.cat([reach, torch.arange(1, extra + 1, device=device) + len(row)])
+    hidden = hidden_states(model, tokens, positions, TreeAttention(positions, reach, kernel), forks)
+
+    # A fork predicts several tokens, but is projected onto the vocabulary once.
+    head = model.get_output_embeddings()
+    nodes, node_of_read = np.unique(row.sources, return_inverse=True)
+    chunk = max(1, LOGITS_AT_ONCE // head.weight.shape[0])
+    recompute = len(nodes) > chunk and torch.is_grad_enabled()
+
+    def project(states: Tensor, index: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        return tuple(_read_logits(head(states), index, targets, temperature, entropy))  # type: ignore[return-value]
+
+    parts, order = [], []
+    for number, states in enumerate(hidden[on_device(nodes, device)].split(chunk)):
+        reads = np.flatnonzero(node_of_read // chunk == number)
+        inputs = (
+            states,
+            on_device(node_of_read[reads] % chunk, device),
+            on_device(row.targets[reads], device),
+        )
+        parts.append(
+            checkpoint(project, *inputs, use_reentrant=False) if recompute else project(*inputs)
+        )
+        order.append(reads)
+    restore = on_device(np.argsort(np.concatenate(order)), device)
+    return Reads(*(torch.cat(values)[restore] for values in zip(*parts, strict=True)))
+
+
+def _read_flat(
+    forward: Any, row: Row, device: torch.device, temperature: float, entropy: bool
+) -> Reads:
+    parts = []
+    for branch in row.branches():
+        at, index = np.unique(branch.at, return_inverse=True)
+        logits = forward(
+            input_ids=on_device(branch.tokens, device)[None],
+            use_cache=False,
+            logits_to_keep=on_device(at, device),
+        ).logits[0]
+        targets = on_device(branch.targets, device)
+        parts.append(_read_logits(logits, on_device(index, device), targets, temperature, entropy))
+    return Reads(*(torch.cat(values) for values in zip(*parts, strict=True)))
+
+
+def _read_logits(
+    logits: Tensor, index: Tensor, targets: Tensor, temperature: float, entropy: bool
+) -> Reads:
+    if temperature != 1.0:
+        logits = logits.float() / temperature
+    logprobs = logits.log_softmax(-1, dtype=torch.float32)
+    with torch.no_grad():
+        entropies = -(logprobs.exp() * logprobs).sum(-1) if entropy else logprobs[:, 0] * 0
+    return Reads(logprobs[index, targets], entropies[index])

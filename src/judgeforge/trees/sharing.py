@@ -1,0 +1,89 @@
+"""Deciding, by trial on the user's own model and device, whether prefixes can be shared."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import torch
+
+from judgeforge.core.tokens import as_tokens
+from judgeforge.trees.attention import Kernel
+from judgeforge.trees.forward import accept_rows, causal_lm, read_row, use_tree_attention
+from judgeforge.trees.packing import Row, continuation, lay_out
+
+logger = logging.getLogger(__name__)
+
+_SHAREABLE_LAYERS = {"full_attention", "sliding_attention", "linear_attention"}
+# The most by which log-probabilities may differ on average, relative to 1 + their mean size.
+_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.04, torch.float16: 0.04}
+
+
+def choose_kernel(model: Any, row: Row | None = None, *, training: bool = False) -> Kernel | None:
+    """The fastest kernel on which `row` gives what its separate branches give.
+
+    None means that the model must run flat. Either way the model is left ready for `read_row`.
+    """
+    accept_rows(model)
+    inner = causal_lm(model)
+    config = inner.config.get_text_config()
+    foreign = set(getattr(config, "layer_types", None) or ()) - _SHAREABLE_LAYERS
+    if foreign or inner.config._attn_implementation == "eager":
+        logger.warning("This model's layers cannot share prefixes, so it runs flat.")
+        return None
+
+    row = row or _trial_row(0)
+    with torch.no_grad():
+        expected = read_row(model, row, None).logprobs
+    use_tree_attention(model)
+    kernels = _candidates(inner, training)
+    for kernel, fallback in zip(kernels, [*kernels[1:], "flat samples"], strict=True):
+        try:
+            fault = _fault(model, row, kernel, expected, training)
+        except Exception as error:  # compilers and kernels fail in ways that cannot be listed
+            fault = f"{type(error).__name__}: {str(error)[:200]}"
+        if fault is None:
+            return kernel
+        logger.warning(
+            "Tree attention by %s failed its check (%s); using %s.", kernel, fault, fallback
+        )
+    use_tree_attention(model, False)
+    return None
+
+
+def _candidates(model: Any, training: bool) -> list[Kernel]:
+    if model.device.type == "cuda" and training:
+        return ["flex", "sdpa"]
+    if model.device.type == "cpu" and model.dtype == torch.bfloat16:
+        return ["matmul", "sdpa"]
+    return ["sdpa"]
+
+
+def _fault(
+    model: Any, row: Row, kernel: Kernel, expected: torch.Tensor, training: bool
+) -> str | None:
+    with torch.set_grad_enabled(training):
+        actual = read_row(model, row, kernel).logprobs
+        if training:
+            trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+            gradients = torch.autograd.grad(actual.sum(), trained, allow_unused=True)
+            if not all(grad is None or grad.isfinite().all() for grad in gradients):
+                return "its gradients are not finite"
+    difference = (actual.detach() - expected).abs().mean().item()
+    if not difference <= _TOLERANCE[causal_lm(model).dtype] * (1 + expected.abs().mean().item()):
+        return f"log-probabilities differ from the flat ones by {difference:.2g}"
+
+    # Rounding can hide a small leak from that comparison, but not from this one.
+    with torch.no_grad():
+        first, second = (read_row(model, _trial_row(seed), kernel).logprobs for seed in (0, 1))
+    last = _trial_row(0).read_counts[-1]
+    if not torch.allclose(first[-last:], second[-last:], atol=1e-4, rtol=0):
+        return "a branch sees its neighbours"
+    return None
+
+
+def _trial_row(seed: int) -> Row:
+    """A tree, a fork and a last branch. The seed changes only what the last must not see."""
+    noise = np.random.default_rng(seed).integers(40, 90, size=(2, 12)).tolist()
+    trunk, leaf = list(range(10, 22)), list(range(22, 34))
+    sequences = [noise[0], trunk + noise[1], trunk + leaf]
+    return lay_out([continuation(as_tokens(tokens), 1) for tokens in sequences])
