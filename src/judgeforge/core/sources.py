@@ -1,6 +1,7 @@
 """Finding a judge's files and record, given a folder or a hub id."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 from judgeforge.core.errors import InputError
@@ -9,6 +10,7 @@ from judgeforge.core.record import RECORD_FILE, JudgeRecord, read_record
 from judgeforge.core.replies import OutputFormat
 
 ADAPTER_CONFIG = "adapter_config.json"
+_SMALL_FILES = [RECORD_FILE, ADAPTER_CONFIG, "config.json", "tokenizer*.json"]
 
 # The released Pollux judges, by the last part of their hub id or of a folder's path.
 _RELEASED: dict[str, OutputFormat] = {
@@ -23,23 +25,24 @@ def is_url(source: str) -> bool:
 
 
 def find_file(source: str, name: str) -> Path | None:
-    """A file of a model folder or hub repository, or None where the model has no such file."""
-    if Path(source).is_dir():
-        return Path(source, name) if Path(source, name).is_file() else None
+    """One of a model's small files, or None where the model has no such file."""
+    path = (Path(source) if Path(source).is_dir() else _hub_snapshot(source)) / name
+    return path if path.is_file() else None
+
+
+@cache
+def _hub_snapshot(source: str) -> Path:
     missing = f"{source} is neither a folder nor a model that the hub can supply"
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source):
         raise InputError(f"{missing}.")
 
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
 
     try:
-        return Path(hf_hub_download(source, name))
-    except errors.RemoteEntryNotFoundError:
-        return None
+        with disable_progress_bars():
+            return Path(snapshot_download(source, allow_patterns=_SMALL_FILES))
     except (OSError, ValueError) as error:
-        # Offline, the cache remembers which files a model was seen to lack.
-        if try_to_load_from_cache(source, name) is not None:
-            return None
         raise InputError(f"{missing} ({type(error).__name__}).") from error
 
 

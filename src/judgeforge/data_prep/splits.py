@@ -77,6 +77,7 @@ def _held_out(names: Iterable[str], present: Collection[str], kind: str) -> set[
     for name in names:
         if normalise(name) not in known:
             raise InputError(
-                f"No row has the {kind} {name!r} to hold out. {nearest(name, filter(None, present))}"
+                f"No row has the {kind} {name!r} to hold out. "
+                + nearest(name, filter(None, present))
             )
     return {normalise(name) for name in names}

@@ -10,11 +10,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from judgeforge.core.criterion import normalise
 from judgeforge.core.rating import Rating
 from judgeforge.core.renderer import Renderer
 from judgeforge.core.tokens import Tokens
-from judgeforge.trees.packing import Branch, continuation, in_prefix_order
+from judgeforge.trees.packing import Branch, Row, continuation, in_prefix_order, pack
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,15 +35,19 @@ class BranchMaker:
     think_weight: float
     left_out: Counter[str] = field(default_factory=Counter)
 
-    def trees(self, ratings: Iterable[Rating], seed: int) -> Iterator[Branch]:
-        """One instruction's tree after another, in a seeded order, each made when it is needed."""
-        by_instruction: dict[str, list[Rating]] = defaultdict(list)
+    def rows(self, ratings: Iterable[Rating], seed: int, tokens: int, share: bool) -> Iterator[Row]:
+        """Packed rows, each made when it is needed, with the trees in a seeded order.
+
+        Flat samples gain nothing from their siblings, so their ratings are shuffled one by one.
+        """
+        groups: dict[tuple[str, ...], list[Rating]] = defaultdict(list)
         for rating in ratings:
-            by_instruction[rating.case.instruction].append(rating)
-        instructions = sorted(by_instruction, key=normalise)
-        random.Random(seed).shuffle(instructions)
-        for instruction in instructions:
-            yield from self.tree(by_instruction[instruction])
+            case = rating.case
+            own = () if share else (case.answer, case.criterion.name)
+            groups[case.instruction, *own].append(rating)
+        keys = sorted(groups)
+        random.Random(seed).shuffle(keys)
+        return pack((branch for key in keys for branch in self.tree(groups[key])), tokens, share)
 
     def tree(self, ratings: Sequence[Rating]) -> list[Branch]:
         prompts = self.renderer.prompts([rating.case for rating in ratings])

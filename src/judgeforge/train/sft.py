@@ -27,7 +27,7 @@ from judgeforge.train.sft_trainer import TreeSftTrainer
 from judgeforge.train.trainee import Trainee, find_trainee
 from judgeforge.train.trl_common import run_settings, trainer_arguments
 from judgeforge.trees.compiling import compile_layers
-from judgeforge.trees.packing import Branch, Row, pack
+from judgeforge.trees.packing import Branch, Row
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
 
     maker.left_out.clear()
     started = time.monotonic()
-    packed = pack(maker.trees(ratings, config.seed), row_tokens, share=kernel is not None)
+    packed = maker.rows(ratings, config.seed, row_tokens, share=kernel is not None)
     rows = _take(packed, config.max_steps and config.max_steps * accumulation, len(ratings))
     packing_seconds = time.monotonic() - started
     left_out = +maker.left_out
@@ -76,9 +76,7 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
         logger.warning("Past %d tokens, and left out: %s.", trainee.max_length, dict(left_out))
     check_tokens(rows[0], renderer)
 
-    held = pack(
-        maker.trees(data.ratings("validation"), config.seed), row_tokens, kernel is not None
-    )
+    held = maker.rows(data.ratings("validation"), config.seed, row_tokens, share=kernel is not None)
     first = next(held, None) if config.validations else None
     steps_per_epoch = math.ceil(len(rows) / accumulation)
     budget = Budget("sft", config, steps_per_epoch, config.validations if first else 0)

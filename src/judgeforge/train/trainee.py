@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
-from peft.tuners.lora import LoraLayer
 from transformers import BitsAndBytesConfig, set_seed
 
 from judgeforge.backends.cpu import keep_freed_memory
@@ -32,6 +31,7 @@ from judgeforge.core.record import JudgeRecord
 from judgeforge.core.renderer import Renderer
 from judgeforge.core.sources import is_url, record_of
 from judgeforge.train.card import write_card
+from judgeforge.train.lora import fuse_lora
 from judgeforge.train.output import staging
 from judgeforge.trees.attention import Kernel
 from judgeforge.trees.forward import accept_rows
@@ -99,9 +99,7 @@ class Trainee:
                 revision=self.weights.revision,
             )
             model = get_peft_model(model, lora).eval()
-        for module in model.modules():
-            if isinstance(module, LoraLayer):  # autocast would only cast the input back again
-                module.cast_input_dtype_enabled = False
+        fuse_lora(model)
         accept_rows(model)
         return model
 
