@@ -101,6 +101,7 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
         "steps": state.global_step,
         "ratings_seen": round(progress.counts["ratings"]),
         "tokens": round(progress.counts["tokens"]),
+        "mean_context": progress.counts["attended"] / progress.counts["tokens"],
         "train_seconds": packing_seconds + progress.step_seconds,
         "too_long": dict(left_out),
         "modes": list(renderer.record.modes),

@@ -63,6 +63,7 @@ class TreeSftTrainer(OnBudget, SFTTrainer):
         row: Row = inputs["row"]
         self.budget.progress.add("ratings", sum(leaf.share for leaf in row.tags))
         self.budget.progress.add("tokens", len(row))
+        self.budget.progress.add("attended", len(row) + int(row.positions.sum()))
         # Gradients are averaged over processes, and the weight is already their total.
         return weighted_loss(model, row, self.kernel) * self.args.world_size / num_items_in_batch
 

@@ -37,7 +37,7 @@ def trainer_arguments(
         "max_steps": budget.max_steps,
         "use_cpu": trainee.device.type == "cpu",
         "bf16": trainee.dtype == torch.bfloat16,
-        "activation_checkpointing": checkpointing,
+        "gradient_checkpointing": checkpointing,
         "seed": trainee.config.seed,
         "report_to": [name for name in trainee.config.report_to if name != "none"],
         "logging_steps": 5,

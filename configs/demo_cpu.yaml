@@ -1,0 +1,1 @@
+../src/judgeforge/demo.yaml

@@ -1,0 +1,110 @@
+"""Time judgeforge beside its baselines on this machine, and print the table.
+
+python scripts/benchmark_speed.py [--ratings FOLDER] [--only GROUP]...
+
+With a GPU it runs the GPU lines, on Qwen3-4B's shape with random weights. Without one it runs
+the CPU lines, on SmolLM2-135M-Instruct.
+"""
+
+import platform
+import tempfile
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import torch
+import typer
+from speed import grpo, scoring, sft, workloads
+from speed.measuring import SMOLLM2, Line, Timing, alone
+
+GROUPS = ("sft", "unshared", "grpo", "scoring")
+# Name, file, the column whose values are timed whole, and how many of them.
+REAL_RATINGS = (
+    ("MRBench", "mrbench.parquet", "instruction", 2),
+    ("SummEval-OP", "summeval_op.parquet", "instruction", 1),
+    ("TTCW", "ttcw.parquet", "answer", 1),
+)
+
+
+def cpu_lines(ratings: Path, groups: list[str], scratch: Path) -> Iterator[Line]:
+    mrbench = ratings / "mrbench.parquet"
+    for name, file, column, count in REAL_RATINGS if "sft" in groups else ():
+        rows = workloads.typical_trees(ratings / file, column, count)
+        yield sft.compare(f"sft, {name}", 6, SMOLLM2, rows, scratch / name)[0]
+    if "unshared" in groups:
+        rows = workloads.unrelated(mrbench, 24)
+        yield sft.compare("sft, nothing shared", 1, SMOLLM2, rows, scratch / "unshared")[0]
+    if "grpo" in groups:
+        yield from grpo.compare(SMOLLM2, scratch / "grpo")
+    if "scoring" in groups:
+        yield from scoring.compare(
+            workloads.typical_trees(mrbench, "instruction", 2), scratch / "scoring"
+        )
+
+
+def gpu_lines(
+    shape: dict[str, int], answers: int, groups: list[str], scratch: Path
+) -> Iterator[Line]:
+    model = str(scratch / "model")
+    alone(workloads.save_random_model, scratch / "model", shape)
+
+    def rows(
+        count: int, comments: int, shared: bool = True
+    ) -> tuple[workloads.Rows, workloads.Rows]:
+        return (
+            workloads.pollux_shaped(count, comments, 0, shared),
+            workloads.pollux_shaped(max(1, count // 3), comments, 1, shared),
+        )
+
+    if "sft" in groups:
+        line, result = sft.compare("sft, three comments", 7, model, rows(answers, 3), scratch / "3")
+        yield line
+        yield sft.compare("sft, one comment", 3.2, model, rows(answers, 1), scratch / "1")[0]
+        yield sft.use_of_device(result, shape)
+    if "unshared" in groups:
+        yield sft.compare(
+            "sft, nothing shared", 1, model, rows(8 * answers, 0, False), scratch / "0"
+        )[0]
+    if "grpo" in groups:
+        yield from grpo.compare(model, scratch / "grpo")
+
+
+def describe(timing: Timing) -> str:
+    notes = [timing.settings] * bool(timing.settings)
+    notes += [f"{timing.peak_gb:.1f} GB"] if timing.peak_gb else []
+    notes += [f"warm-up {timing.warm_up_seconds:.0f} s"] if timing.warm_up_seconds else []
+    return f"{timing.seconds:.1f} s" + f" ({'; '.join(notes)})" * bool(notes)
+
+
+def main(
+    ratings: Annotated[
+        Path | None, typer.Option(help="The folder of MRBench, SummEval-OP and TTCW, for a CPU.")
+    ] = None,
+    only: Annotated[list[str] | None, typer.Option(help=f"Any of {', '.join(GROUPS)}.")] = None,
+    miniature: Annotated[bool, typer.Option(help="Run the GPU lines on a toy model.")] = False,
+) -> None:
+    groups, on_gpu = only or list(GROUPS), torch.cuda.is_available()
+    if set(groups) - set(GROUPS):
+        raise typer.BadParameter(f"--only takes {', '.join(GROUPS)}.")
+    if not (on_gpu or miniature or ratings):
+        raise typer.BadParameter("The CPU lines need --ratings.")
+    processor = torch.cpu.get_capabilities().get("cpu_name") if not on_gpu else None
+    hardware = torch.cuda.get_device_name() if on_gpu else processor or platform.machine()
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "trl"))
+    print(f"{hardware}, {torch.get_num_threads()} threads; {libraries}\n")
+    print("| work | baseline | judgeforge | ratio | target |\n| --- | --- | --- | --- | --- |")
+    with tempfile.TemporaryDirectory() as scratch:
+        if on_gpu or miniature:
+            shape, answers = (workloads.MINIATURE, 1) if miniature else (workloads.QWEN3_4B, 12)
+            lines = gpu_lines(shape, answers, groups, Path(scratch))
+        else:
+            lines = cpu_lines(ratings, groups, Path(scratch))
+        for line in lines:
+            sides = f"{describe(line.baseline)} | {describe(line.ours)}"
+            target = f"{line.target:g}×" + " (missed)" * (line.ratio < line.target)
+            print(f"| {line.work} | {sides} | {line.ratio:.2f}× | {target} |", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,126 @@
+"""One GRPO step on 8 completions of 64 tokens after a 900-token prompt, beside stock TRL."""
+
+import gc
+import random
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from trl import GRPOConfig, GRPOTrainer
+
+from judgeforge.core.tokens import as_tokens
+from judgeforge.train.grpo_trainer import TreeGrpoTrainer
+from judgeforge.train.trainee import Trainee
+from speed.measuring import Line, Timing, alone, peak_gb, wait_for_device
+from speed.stock import checkpointing_if_needed, default_trainee, stock_arguments, stock_model
+from speed.workloads import words
+
+PROMPT, COMPLETION, GROUP = 900, 64, 8
+
+
+class StockGenerator(TreeGrpoTrainer):
+    _generate_single_turn = GRPOTrainer._generate_single_turn
+
+
+def compare(model: str, scratch: Path) -> Iterator[Line]:
+    stock_update, stock_step = alone(_stock, model, scratch)
+    update, step, step_on_trees = alone(_ours, model, scratch)
+    yield Line("GRPO, log-probabilities and backward", 4, stock_update, update)
+    yield Line("GRPO, whole step, both with `generate`", 2, stock_step, step)
+    yield Line("GRPO, whole step, generating in a tree", 2, stock_step, step_on_trees)
+
+
+def _stock(model: str, scratch: Path) -> tuple[Timing, Timing]:
+    """Its best update and its best step, which may come from different settings."""
+    trainee, timings = default_trainee(model), []
+    on_gpu = torch.cuda.is_available()
+    for attention, batch in (("sdpa", 8), ("sdpa", 4)) if on_gpu else (("sdpa", 2), ("eager", 1)):
+
+        def run(checkpointing: bool, attention: str = attention, batch: int = batch) -> Any:
+            loaded = stock_model(trainee, attention)
+            return _time(GRPOTrainer, loaded, trainee, scratch, batch, checkpointing)
+
+        gc.collect()
+        update, step, _ = checkpointing_if_needed(run)
+        name = f"micro-batches of {batch}, {attention}"
+        timings.append((Timing(update, peak_gb(), name), Timing(step, peak_gb(), name)))
+    updates, steps = zip(*timings, strict=True)
+    return min(updates, key=lambda t: t.seconds), min(steps, key=lambda t: t.seconds)
+
+
+def _ours(model: str, scratch: Path) -> tuple[Timing, ...]:
+    trainee, timings = default_trainee(model), []
+
+    def encode(texts: Any) -> Any:
+        return [as_tokens(ids) for ids in trainee.tokenizer(texts)["input_ids"]]
+
+    for kind in (StockGenerator, TreeGrpoTrainer):
+        loaded = trainee.load()
+        kernel = trainee.kernel_for(loaded)
+        update, step, first = _time(
+            kind, loaded, trainee, scratch, GROUP, False, kernel=kernel, encode=encode
+        )
+        timings += [Timing(seconds, peak_gb(), str(kernel), first) for seconds in (update, step)]
+    return timings[2], timings[1], timings[3]
+
+
+def _time(
+    kind: type,
+    model: Any,
+    trainee: Trainee,
+    scratch: Path,
+    batch: int,
+    checkpointing: bool,
+    **more: Any,
+) -> tuple[float, float, float]:
+    """Seconds of (an update, a whole step, the first step, which warms up)."""
+    timed = 8 if torch.cuda.is_available() else 1
+    chance = random.Random(0)
+    config = GRPOConfig(
+        **stock_arguments(trainee, scratch),
+        max_steps=1 + timed,
+        num_generations=GROUP,
+        per_device_train_batch_size=batch,
+        gradient_accumulation_steps=GROUP // batch,
+        max_completion_length=COMPLETION,
+        generation_kwargs={"min_new_tokens": COMPLETION},
+        gradient_checkpointing=checkpointing,
+        pad_to_multiple_of=None,
+    )
+
+    def reward(completion_ids: list[list[int]], **ignored: Any) -> list[float]:
+        if {len(ids) for ids in completion_ids} != {COMPLETION}:
+            raise RuntimeError("a completion ended early")
+        return [float(index) for index in range(len(completion_ids))]
+
+    prompts = Dataset.from_dict({"prompt": [words(chance, PROMPT) for _ in range(1 + timed)]})
+    trainer = kind(
+        model=model,
+        reward_funcs=reward,
+        args=config,
+        train_dataset=prompts,
+        processing_class=trainee.tokenizer,
+        **more,
+    )
+    trainer.eos_token_ids = [-1]
+    marks = []
+    generate = trainer._generate_and_score_completions
+
+    def mark() -> None:
+        wait_for_device()
+        marks.append(time.monotonic())
+
+    def timed_generate(inputs: Any) -> Any:
+        mark()
+        scored = generate(inputs)
+        mark()
+        return scored
+
+    trainer._generate_and_score_completions = timed_generate
+    trainer.train()
+    mark()
+    updating = sum(marks[index + 1] - marks[index] for index in range(3, len(marks) - 1, 2))
+    return updating / timed, (marks[-1] - marks[2]) / timed, marks[2] - marks[0]

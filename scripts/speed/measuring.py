@@ -1,0 +1,59 @@
+"""A timing, the process that it is taken in, and a line of the table."""
+
+import multiprocessing
+import os
+import resource
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from judgeforge.backends.cpu import keep_freed_memory
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    peak_gb: float | None = None
+    settings: str = ""
+    warm_up_seconds: float | None = None
+    """Includes any one-off compiling."""
+
+
+@dataclass(frozen=True)
+class Line:
+    work: str
+    target: float
+    baseline: Timing
+    ours: Timing
+
+    @property
+    def ratio(self) -> float:
+        return self.baseline.seconds / self.ours.seconds
+
+
+def alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function in a new process, so that its peak memory and its caches are its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def _start() -> None:
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # standard output is the table's
+    keep_freed_memory()  # the baselines get judgeforge's allocator settings too
+
+
+def peak_gb() -> float:
+    if torch.cuda.is_available():
+        return torch.cuda.max_memory_allocated() / 2**30
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def wait_for_device() -> None:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()

@@ -1,0 +1,56 @@
+"""The baselines' model: judgeforge's precision and LoRA, in unmodified transformers and PEFT."""
+
+import gc
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM
+
+from judgeforge.core.config import TrainConfig
+from judgeforge.train.trainee import Trainee, find_trainee
+
+Result = TypeVar("Result")
+
+
+def default_trainee(model: str) -> Trainee:
+    return find_trainee(model, TrainConfig(), Path("unused"))
+
+
+def stock_model(trainee: Trainee, attention: str) -> Any:
+    model = AutoModelForCausalLM.from_pretrained(
+        trainee.source,
+        dtype=trainee.dtype,
+        attn_implementation=attention,
+        device_map={"": trainee.device},
+    )
+    lora = LoraConfig(
+        r=trainee.config.lora_rank,
+        lora_alpha=trainee.config.lora_alpha,
+        target_modules="all-linear",
+        task_type="CAUSAL_LM",
+    )
+    return get_peft_model(model, lora)
+
+
+def stock_arguments(trainee: Trainee, scratch: Path) -> dict[str, Any]:
+    return {
+        "output_dir": str(scratch),
+        "use_cpu": trainee.device.type == "cpu",
+        "bf16": trainee.dtype == torch.bfloat16,
+        "save_strategy": "no",
+        "logging_strategy": "no",
+        "disable_tqdm": True,
+    }
+
+
+def checkpointing_if_needed(run: Callable[[bool], Result]) -> Result:
+    try:
+        return run(False)
+    except torch.OutOfMemoryError:
+        pass
+    gc.collect()
+    torch.cuda.empty_cache()
+    return run(True)

@@ -1,0 +1,58 @@
+"""Starts a real vLLM on this machine's loopback, for the tests and the speed benchmark."""
+
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+ENVIRONMENT = Path(os.environ.get("JUDGEFORGE_VLLM_ENV", Path(__file__).parents[1] / ".venv-vllm"))
+VARIABLES = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "VLLM_CPU_KVCACHE_SPACE": "2",
+    "VLLM_CPU_OMP_THREADS_BIND": ",".join(map(str, sorted(os.sched_getaffinity(0)))),
+}
+START_SECONDS = 400
+
+
+@contextmanager
+def vllm_server(arguments: Sequence[str]) -> Iterator[str]:
+    """Run `vllm serve ARGUMENTS` in float32, and yield its URL."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    command = [str(ENVIRONMENT / "bin" / "vllm"), "serve", *arguments]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
+    with tempfile.NamedTemporaryFile() as log:
+        server = subprocess.Popen(
+            command, env=os.environ | VARIABLES, stdout=log, stderr=log, start_new_session=True
+        )
+        try:
+            deadline = time.monotonic() + START_SECONDS
+            while not _is_up(f"http://127.0.0.1:{port}/health"):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"vLLM did not start:\n{Path(log.name).read_text()[-6000:]}")
+                time.sleep(0.5)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(20)
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
+
+
+def _is_up(url: str) -> bool:
+    try:
+        with urllib.request.urlopen(url, timeout=5):
+            return True
+    except OSError:
+        return False

@@ -1,0 +1,18 @@
+"""Run inside the vLLM environment: OUT JUDGE CASES."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from judgeforge import Case, Criterion, Judge
+
+if __name__ == "__main__":
+    out, folder, asked = map(Path, sys.argv[1:])
+    cases = [Case(i, a, Criterion(n, r)) for i, a, n, r in json.loads(asked.read_text())]
+    options = {"enforce_eager": True}
+    judge = Judge.load(folder, backend="vllm", max_new_tokens=40, vllm_options=options)
+    modes = ("fast", "think")
+    out.write_text(
+        json.dumps({m: list(map(asdict, judge.score_many(cases, mode=m))) for m in modes})
+    )

@@ -1,0 +1,52 @@
+"""An OpenAI-compatible server that answers as a test tells it to, for faults and arithmetic."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+
+def chat(content, finish_reason="stop", **message):
+    choice = {"message": {"content": content, **message}, "finish_reason": finish_reason}
+    return {"choices": [choice]}
+
+
+@contextmanager
+def scripted(answer, models=("chat-model",)):
+    """`answer(body)` gives the reply's JSON, or (status, JSON)."""
+    seen = SimpleNamespace(bodies=[], keys=[], url=None)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send({"data": [{"id": name} for name in models]})
+
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            seen.bodies.append(body)
+            seen.keys.append(self.headers["Authorization"])
+            self.send(answer(body))
+
+        def send(self, reply):
+            status, content = reply if isinstance(reply, tuple) else (200, reply)
+            payload = json.dumps(content).encode()
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(payload)))
+            self.send_header("Retry-After-Ms", "1")
+            self.end_headers()
+            self.wfile.write(payload)
+
+        def log_message(self, *arguments):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 64
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        seen.url = f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield seen
+        finally:
+            server.shutdown()

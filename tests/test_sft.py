@@ -1,0 +1,196 @@
+import pytest
+import torch
+from datasets import load_dataset
+from safetensors.torch import load_file
+from support.rows import USEFUL, cli, cli_json, read_jsonl, row, write_jsonl
+from support.tiny import save_base
+from support.training import Killed, adapter, killed_at_step
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from trl import SFTConfig, SFTTrainer
+
+from judgeforge import InputError, Judge
+from judgeforge.backends.probes import TOLERANCE, probe_distance
+from judgeforge.core.config import SftConfig
+from judgeforge.data_prep.prepared import open_prepared
+from judgeforge.train import train_sft
+from judgeforge.train.sft_trainer import TreeSftTrainer
+
+
+def settings(**changes):
+    return SftConfig(**{"precision": "float32", "row_tokens": 384, "learning_rate": 0.01} | changes)
+
+
+def logged(folder, name):
+    (events,) = folder.glob("runs/*")
+    return [event.value for event in EventAccumulator(str(events)).Reload().Scalars(name)]
+
+
+def test_training_teaches_the_criteria(trained, base, data, tmp_path):
+    before, after = (
+        cli_json("eval", model, data / "test.parquet", "--out", tmp_path, "--mode", "fast")
+        for model in (base, trained)
+    )
+    assert after["within_criterion_spearman"] > max(0.4, before["within_criterion_spearman"] + 0.2)
+
+
+def test_a_stock_trainer_accepts_the_chat_samples(base, data, tmp_path):
+    samples = load_dataset(
+        "json", data_files=str(data / "sft.jsonl"), split="train", cache_dir=tmp_path
+    )
+    config = SFTConfig(tmp_path, max_steps=1, use_cpu=True, bf16=False, save_strategy="no")
+    trainer = SFTTrainer(str(base), config, train_dataset=samples.select(range(8)))
+    supervised = [token for token in trainer.train_dataset[0]["labels"] if token != -100]
+    reply = samples[0]["completion"][0]["content"]
+    assert trainer.processing_class.decode(supervised).startswith(reply + "<|im_end|>")
+    assert trainer.train().global_step == 1
+
+
+def test_one_step_is_the_same_shared_flat_or_accumulated(base, tmp_path, monkeypatch):
+    """With all of the data in one step, how it is cut into rows must not matter."""
+    rows = [row(f"Task {n % 2}", f"Hello {n}", (n % 3, 1), comment="It has " * n) for n in range(6)]
+    source = write_jsonl(tmp_path / "r.jsonl", rows)
+    cli_json("prepare", source, "--out", tmp_path / "d", "test_share=0", "validation_share=0")
+    gradients = []
+
+    def record(self, model):
+        gradients.append(
+            torch.cat([p.grad.flatten() for p in model.parameters() if p.requires_grad])
+        )
+
+    monkeypatch.setattr(TreeSftTrainer, "_clip_grad_norm", record)
+    for name, changes in {
+        "one row": {"row_tokens": 4096},
+        "many rows": {"row_tokens": 150},
+        "flat": {"share_prefixes": False},
+        "checkpointed": {"activation_checkpointing": True},
+    }.items():
+        config = settings(max_steps=1, batch_tokens=8192, **changes)
+        assert train_sft(tmp_path / "d", base, tmp_path / name, config)["ratings_seen"] == 6
+    for other in gradients[1:]:
+        assert (other - gradients[0]).norm() < 1e-4 * gradients[0].norm()
+
+
+def test_minutes_become_steps_and_the_schedule_completes(base, data, tmp_path):
+    config = settings(max_minutes=0.1, report_to="tensorboard")
+    result = train_sft(data, base, tmp_path, config)
+    assert result["train_seconds"] < 12
+    rates = logged(tmp_path, "train/learning_rate")
+    assert max(rates) > 0.005
+    assert 0 < rates[-1] < 3 * 0.01 / result["steps"]
+
+
+def test_the_best_checkpoint_by_validation_is_kept(base, data, tmp_path, monkeypatch):
+    losses, weights = iter([3.0, 1.0, 2.0, 2.5]), []
+
+    def evaluate(self, *arguments, **keywords):
+        weights.append(
+            self.model.base_model.model.model.layers[0].mlp.up_proj.lora_B.default.weight.clone()
+        )
+        self.control.should_evaluate = False
+        return {"eval_loss": next(losses)}
+
+    monkeypatch.setattr(TreeSftTrainer, "evaluate", evaluate)
+    result = train_sft(data, base, tmp_path, settings(max_steps=8))
+    assert (result["best_step"], result["validation_loss"]) == (4, 1.0)
+    saved = load_file(tmp_path / "adapter_model.safetensors")
+    assert torch.equal(
+        saved["base_model.model.model.layers.0.mlp.up_proj.lora_B.weight"], weights[1]
+    )
+    assert not list(tmp_path.glob("checkpoint-*"))
+
+
+def test_a_killed_run_resumes_to_the_same_judge(base, data, tmp_path):
+    config = settings(max_steps=12, checkpoint_minutes=0)
+    whole = train_sft(data, base, tmp_path / "whole", config)
+    with killed_at_step(8), pytest.raises(Killed):
+        train_sft(data, base, tmp_path / "resumed", config)
+    with pytest.raises(InputError, match=r"other settings \(seed\)"):
+        train_sft(data, base, tmp_path / "resumed", settings(max_steps=12, seed=1))
+    with killed_at_step(3):  # would fire if the run began again
+        resumed = train_sft(data, base, tmp_path / "resumed", config)
+    torch.testing.assert_close(adapter(tmp_path / "resumed"), adapter(tmp_path / "whole"))
+    assert resumed["ratings_seen"] == whole["ratings_seen"]
+    assert resumed["validation_loss"] == pytest.approx(whole["validation_loss"])
+
+
+def test_a_finished_judge_is_kept_unless_replacing_it_is_asked_for(base, data, tmp_path):
+    command = ("sft", data, "--model", base, "--out", tmp_path, "--max-steps")
+    first = cli_json(*command, 1)
+    (tmp_path / "notes.txt").write_text("mine")
+    assert cli_json(*command, 1) == first
+    refused = cli(*command, 2)
+    assert refused.exit_code == 2
+    assert "other settings (max_steps)" in refused.stderr
+    assert cli_json(*command, 2, "--overwrite")["steps"] == 2
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_no_rows_left_is_an_error(base, data, tmp_path):
+    result = cli("sft", data, "--model", base, "--out", tmp_path, "max_length=48")
+    assert result.exit_code == 2
+    assert "No rating fits in 48 tokens" in result.stderr
+
+
+@pytest.fixture
+def uncommented(tmp_path):
+    source = write_jsonl(tmp_path / "r.jsonl", [row(f"Task {n}", votes=(n % 3,)) for n in range(9)])
+    cli_json("prepare", source, "--out", tmp_path / "uncommented")
+    return tmp_path / "uncommented"
+
+
+def test_ratings_without_comments_make_a_fast_only_judge(base, uncommented, tmp_path):
+    assert train_sft(uncommented, base, tmp_path / "j", settings(max_steps=1))["modes"] == ["fast"]
+    with pytest.raises(InputError, match="only a fast mode"):
+        Judge.load(tmp_path / "j", backend="local").score("a", "b", mode="think")
+    result = cli("grpo", uncommented, "--judge", tmp_path / "j", "--out", tmp_path / "g")
+    assert result.exit_code == 2
+    assert "fast only" in result.stderr
+
+
+@pytest.mark.parametrize("form", ["adapter", "merged", "released"])
+def test_training_goes_on_from_an_existing_judge(
+    trained, judge, cases, uncommented, tmp_path, form
+):
+    start = trained
+    if form != "adapter":
+        start = tmp_path / "Pollux-4B-Judge"
+        cli_json("export", trained, "--out", start)
+    if form == "released":  # known by its name alone, as the released judges are
+        (start / "judge.json").unlink()
+    train_sft(uncommented, start, tmp_path / "j", settings(max_steps=1, learning_rate=1e-8))
+    continued = Judge.load(tmp_path / "j", backend="local")
+    assert continued.record.modes == ("fast", "think")
+    assert continued.record.template == ("pollux" if form == "released" else "english")
+    assert continued.criteria == ([] if form == "released" else judge.criteria) + [USEFUL]
+    before = Judge.load(start, backend="local").score_many(cases, mode="fast")
+    after = continued.score_many(cases)
+    assert [v.expected for v in after] == pytest.approx([v.expected for v in before], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "template", "changes", "attention"),
+    [
+        ("qwen3.5", "qwen3_5_think", {}, "sdpa"),
+        ("lfm2", "smollm2", {}, "flat"),
+        ("llama", "smollm2", {"precision": "bfloat16"}, "matmul"),
+        ("qwen3", "qwen3", {"qlora": True}, "sdpa"),
+    ],
+)
+def test_other_models_and_precisions_train_and_score(
+    data, cases, tmp_path, architecture, template, changes, attention
+):
+    base = save_base(tmp_path / "base", architecture, template)
+    result = train_sft(data, base, tmp_path / "j", settings(max_steps=20, **changes))
+    assert result["attention"] == attention
+    assert result["validation_loss"] < 6  # from about 9
+    judge = Judge.load(tmp_path / "j", backend="local")
+    assert probe_distance(judge._runner.backend, judge._runner.renderer) < TOLERANCE
+
+
+def test_a_rubrics_first_judge_is_served_the_prompt_that_it_learnt(base, tmp_path):
+    options = ("--limit", 96, "--template", "rubrics_first")
+    cli_json("prepare", "judgeforge:demo", "--out", tmp_path / "d", *options)
+    train_sft(tmp_path / "d", base, tmp_path / "j", settings(max_steps=1))
+    case = open_prepared(tmp_path / "d").ratings("train")[0].case
+    served = Judge.load(tmp_path / "j", backend="local")._runner.renderer.prompter.message(case)
+    assert served == read_jsonl(tmp_path / "d" / "sft.jsonl")[0]["prompt"][0]["content"]

@@ -1,0 +1,191 @@
+"""Each fast path against the plain one: one sample at a time, through transformers' own code."""
+
+import copy
+import random
+
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model
+from support.tiny import tiny_model
+
+from judgeforge.backends.cpu import multiply_with_onednn
+from judgeforge.core.tokens import as_tokens
+from judgeforge.train.lora import fuse_lora
+from judgeforge.trees import attention, forward
+from judgeforge.trees.compiling import compile_layers
+from judgeforge.trees.forward import read_row, weighted_loss
+from judgeforge.trees.generation import generate
+from judgeforge.trees.packing import continuation, in_prefix_order, lay_out
+from judgeforge.trees.sharing import choose_kernel
+
+SHARING = ["llama", "qwen3", "qwen3-sliding", "qwen3.5"]
+
+
+def with_lora(architecture):
+    lora = LoraConfig(r=4, lora_alpha=8, target_modules="all-linear", init_lora_weights=False)
+    return get_peft_model(tiny_model(architecture), lora)
+
+
+def samples(seed=0):
+    """(tokens, first supervised, weight): two instructions, their answers, criteria and raters."""
+    chance = random.Random(seed)
+
+    def text(low, high):
+        return chance.choices(range(10, 700), k=chance.randint(low, high))
+
+    result = []
+    for instruction in (text(70, 80), text(1, 2)):
+        for answer in (text(20, 30), text(1, 2)):
+            for criterion in (text(5, 20), text(5, 20)):
+                prompt = instruction + answer + criterion
+                replies = [text(1, 1), text(1, 1), text(5, 15), text(2, 15)]
+                result += [(prompt + reply, len(prompt), chance.random()) for reply in replies]
+    return result
+
+
+def row_of(samples):
+    return lay_out(in_prefix_order([continuation(as_tokens(t), s, w) for t, s, w in samples]))
+
+
+def plain_loss(model, samples):
+    total = 0
+    for tokens, start, weight in samples:
+        ids = torch.tensor([tokens])
+        labels = ids.clone()
+        labels[:, :start] = -100
+        total = total + weight * (len(tokens) - start) * model(input_ids=ids, labels=labels).loss
+    return total
+
+
+def gradients(model, loss):
+    model.zero_grad()
+    loss.backward()
+    return torch.cat([p.grad.flatten() for p in model.parameters() if p.requires_grad])
+
+
+def assert_equals_plain(plain, model, kernel):
+    expected, actual = plain_loss(plain, samples()), weighted_loss(model, row_of(samples()), kernel)
+    assert actual.item() == pytest.approx(expected.item(), rel=1e-5)
+    wanted, got = gradients(plain, expected), gradients(model, actual)
+    assert wanted.norm() > 0
+    assert (got - wanted).norm() / wanted.norm() < 1e-4
+
+
+def ready(model):
+    model = copy.deepcopy(model)
+    fuse_lora(model)
+    assert choose_kernel(model, training=True) == "sdpa"
+    return model
+
+
+@pytest.mark.parametrize("architecture", SHARING)
+@pytest.mark.parametrize("kernel", ["sdpa", "matmul", None])
+def test_a_trees_loss_and_lora_gradients_equal_the_flat_ones(architecture, kernel):
+    plain = with_lora(architecture)
+    assert_equals_plain(plain, ready(plain), kernel)
+
+
+@pytest.mark.parametrize("architecture", ["qwen3", "qwen3.5"])
+def test_they_do_with_every_way_of_saving_memory(architecture, monkeypatch):
+    monkeypatch.setattr(forward, "LOGITS_AT_ONCE", 768 * 7)
+    monkeypatch.setattr(attention, "KEPT_KEYS", 0)
+    plain = with_lora(architecture)
+    model = ready(plain).train()
+    model.gradient_checkpointing_enable()
+    assert_equals_plain(plain, model, "matmul")
+
+
+def test_they_do_with_compiled_layers():
+    plain = with_lora("qwen3")
+    model = ready(plain)
+    assert compile_layers(model, row_of(samples()[:1]))
+    assert_equals_plain(plain, model, "sdpa")
+
+
+def test_they_do_in_bfloat16_to_within_its_rounding():
+    plain = with_lora("qwen3")
+    model = ready(plain)
+    for parameter in model.parameters():
+        if not parameter.requires_grad:
+            parameter.data = parameter.data.bfloat16()
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = weighted_loss(model, row_of(samples()), "matmul")
+    expected = plain_loss(plain, samples())
+    assert loss.item() == pytest.approx(expected.item(), rel=0.01)
+    assert torch.cosine_similarity(gradients(model, loss), gradients(plain, expected), dim=0) > 0.98
+
+
+def test_flex_attention_gives_the_same_forward_pass():
+    plain = with_lora("qwen3-sliding")
+    with torch.no_grad():
+        loss = weighted_loss(ready(plain), row_of(samples()), "flex")
+        assert loss.item() == pytest.approx(plain_loss(plain, samples()).item(), rel=1e-5)
+
+
+def test_onednn_gives_the_same_forward_pass():
+    plain, model = tiny_model(), tiny_model()
+    multiply_with_onednn(model)
+    with torch.no_grad():
+        loss = weighted_loss(model, row_of(samples()), choose_kernel(model))
+        assert loss.item() == pytest.approx(plain_loss(plain, samples()).item(), rel=1e-5)
+
+
+def test_a_kernel_that_fails_its_check_gives_way_and_says_so(monkeypatch, caplog):
+    def broken(*arguments, **keywords):
+        raise RuntimeError("no such kernel")
+
+    monkeypatch.setattr("judgeforge.trees.sharing._candidates", lambda *_: ["flex", "sdpa"])
+    monkeypatch.setattr(attention, "_compiled", lambda function: broken)
+    assert choose_kernel(with_lora("qwen3"), training=True) == "sdpa"
+    assert "flex failed its check (RuntimeError: no such kernel); using sdpa" in caplog.text
+
+
+@pytest.mark.parametrize("architecture", [*SHARING, "lfm2", "granite"])
+def test_packed_samples_never_see_each_other(architecture, caplog):
+    model = tiny_model(architecture)
+    kernel = choose_kernel(model)
+    assert (kernel is None) == (architecture not in SHARING) == ("flat" in caplog.text)
+    b, a, other_a = (continuation(as_tokens(range(n, n + 20)), 1) for n in (100, 200, 300))
+    with torch.no_grad():
+        alone, *packed = (
+            read_row(model, lay_out(branches), kernel).logprobs[-19:]
+            for branches in ([b], [a, b], [other_a, b])
+        )
+    for logprobs in packed:
+        torch.testing.assert_close(logprobs, alone, atol=1e-4, rtol=0)
+
+
+def test_a_recurrent_layer_that_cannot_fork_is_caught_leaking(monkeypatch, caplog):
+    monkeypatch.setattr("judgeforge.trees.recurrent._SUPPORTED", ())
+    assert choose_kernel(tiny_model("qwen3.5")) is None
+    assert "using flat samples" in caplog.text
+
+
+@pytest.mark.parametrize("architecture", [*SHARING, "lfm2"])
+def test_generating_in_a_tree_equals_generating_alone(architecture):
+    plain, model = tiny_model(architecture), tiny_model(architecture)
+    prompts = [tokens[:start] for tokens, start, _ in samples()[::3]]
+    limits = [4 + index for index in range(len(prompts))]
+    stop = list(range(2, 768, 12))
+    expected = [
+        plain.generate(torch.tensor([prompt]), max_new_tokens=limit, eos_token_id=stop)[0]
+        for prompt, limit in zip(prompts, limits, strict=True)
+    ]
+    actual = generate(
+        model, list(map(as_tokens, prompts)), choose_kernel(model), limits=limits, stop=stop
+    )
+    assert [p + c for p, c in zip(prompts, actual, strict=True)] == [e.tolist() for e in expected]
+    assert {completion[-1] in stop for completion in actual} == {True, False}
+
+
+def test_sampling_follows_the_models_whole_distribution_at_the_temperature():
+    model, prompt = tiny_model(), list(range(10, 20))
+    with torch.no_grad():
+        expected = (model(torch.tensor([prompt])).logits[0, -1] / 0.7).softmax(-1)
+    torch.manual_seed(0)
+    prompts = [as_tokens(prompt)] * 4000
+    drawn = generate(
+        model, prompts, choose_kernel(model), limits=[1] * 4000, stop=[], temperature=0.7
+    )
+    shares = torch.tensor(drawn).flatten().bincount(minlength=768) / 4000
+    torch.testing.assert_close(shares, expected, atol=0.03, rtol=0)
