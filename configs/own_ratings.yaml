@@ -15,8 +15,8 @@ sft:
 
 grpo:                   # skipped where the ratings have no comments
   max_steps: 100
-  max_new_tokens: 192
-  max_length: 3072
+  max_new_tokens: 160
+  max_length: 2304
 
 eval:
   modes: [fast, think]

@@ -30,8 +30,8 @@ grpo:
   max_steps: 500
   prompts_per_step: 16
   generations: 8
-  max_new_tokens: 192
-  max_length: 3072
+  max_new_tokens: 160
+  max_length: 2304
 
 eval:
   modes: [fast, think]

@@ -33,7 +33,7 @@ def test_row_length_and_checkpointing_follow_the_free_memory():
     assert plan(79) == (8192, False)
     assert plan(23) == (8192, True)
     assert 4096 <= plan(14.5)[0] <= 8192
-    assert 4096 < plan(13.5)[0] < 8192
+    assert 4096 < plan(13)[0] < 8192
 
 
 def test_a_run_that_cannot_fit_says_what_to_change_and_qlora_fits():
@@ -48,10 +48,10 @@ def test_a_group_of_the_4b_recipe_is_planned_beside_vllm_on_24_gb():
     from judgeforge.core.config import load_config
 
     config = load_config(ROOT / "configs" / "pollux_4b.yaml").grpo
-    taken = memory.vllm_bytes(QWEN3_4B, USE, int(23.5 * GB), config.max_length)
+    taken = memory.vllm_bytes(QWEN3_4B, USE, 22 * GB, config.max_length)
     assert taken > USE.weights + GB
     group = config.max_length + (config.generations - 1) * config.max_new_tokens
-    assert plan(23 - taken / GB, longest=group)[1] is True
+    assert plan(21.7 - taken / GB, longest=group)[1] is True
 
 
 def test_the_refusal_comes_before_the_model_loads(base, data, tmp_path, monkeypatch):

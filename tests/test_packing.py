@@ -51,7 +51,7 @@ def test_packing_in_any_order_keeps_every_branch_within_the_row_length(seed, sha
     rows = list(pack(branches, length, share))
     unpacked = [branch for row in rows for branch in row.branches()]
     assert list(map(plain, unpacked)) == list(map(plain, branches))
-    assert [b.weight for b in unpacked] == pytest.approx([b.weight for b in branches])
+    assert [b.weights.tolist() for b in unpacked] == [b.weights.tolist() for b in branches]
     assert all(len(row) <= length or len(row.tags) == 1 for row in rows)
 
 

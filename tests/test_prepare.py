@@ -67,6 +67,14 @@ def test_group_by_keeps_a_group_in_one_split(tmp_path):
     assert sorted(map(len, shops)) == [1, 1, 5]
 
 
+def test_a_trained_group_never_reaches_ood(tmp_path):
+    rows = [row(f"{kind} {doc}", task_type=kind, doc=doc) for doc in range(10) for kind in "TU"]
+    config = PrepareConfig(holdout_tasks="T", group_by="doc")
+    prepare(write_jsonl(tmp_path / "r.jsonl", rows), tmp_path / "d", config)
+    docs = {name: {r["doc"] for r in part} for name, part in splits(tmp_path / "d").items()}
+    assert docs["ood"] == set(range(10)) - docs["train"]
+
+
 def test_every_row_left_out_is_counted_with_its_reason(tmp_path):
     rows = [
         row(votes=(0, -1, 2)),
@@ -144,6 +152,12 @@ def test_own_columns_and_a_criterion_file(tmp_path):
         ("[1]", "r.jsonl, row 1: a row is a JSON object"),
         (json.dumps(row(votes=(9,))), "row 1: a vote is off the scale: 9 is not in 0–2"),
         ("", "r.jsonl has no rows"),
+        (json.dumps(row(note="x\ud83d")), "r.jsonl, row 1: holds half of a surrogate pair"),
+        (json.dumps(row(task_type=["a"])), "row 1: task_type is not text"),
+        (
+            json.dumps(row(higher_is_better=False)) + "\n" + json.dumps(row()),
+            "r.jsonl, row 2: higher_is_better differs",
+        ),
     ],
 )
 def test_bad_input_exits_2_naming_the_file_the_row_and_the_cause(tmp_path, content, message):

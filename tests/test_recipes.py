@@ -1,5 +1,6 @@
 """Configs, `run`, the demo, and the scripts that people copy."""
 
+import os
 import subprocess
 import sys
 
@@ -7,9 +8,11 @@ import pytest
 from support.rows import ROOT, cli, cli_json, public_data, read_jsonl, row, write_jsonl
 from support.tiny import SMOLLM2
 
+from judgeforge import InputError
 from judgeforge.core.config import load_config
 from judgeforge.core.sources import record_of
 from judgeforge.data_prep.synthetic import RULES, demo_rows
+from judgeforge.train import isolation
 
 CONFIGS = ROOT / "configs"
 SMALL = ("sft.max_steps=2", "grpo.max_steps=1", "grpo.max_new_tokens=8", "eval.max_new_tokens=8")
@@ -65,7 +68,9 @@ def test_the_demo_runs_every_stage_and_redoes_none(base, tmp_path):
     assert cli(*command).stdout == first.stdout
     assert written() == before
 
+    assert cli(*command, "prepare.seed=1").exit_code == 2
     assert cli(*command, "grpo.seed=1").exit_code == 2
+    assert written() == before
     cli_json(*command, "grpo.seed=1", "--overwrite")
     changed = {
         path.relative_to(tmp_path).parts[0]
@@ -139,3 +144,17 @@ def test_the_scripts_go_from_ratings_to_metrics(base, tmp_path):
     paths = (tmp_path / "grpo", tmp_path / "data" / "test.parquet", tmp_path / "eval")
     subprocess.run([sys.executable, ROOT / "scripts/evaluate.py", *paths], check=True)
     assert {v["status"] for v in read_jsonl(tmp_path / "eval" / "verdicts.jsonl")} == {"ok"}
+
+
+def test_with_a_gpu_a_stage_runs_in_its_own_process_and_its_errors_come_back(monkeypatch, tmp_path):
+    monkeypatch.setattr(isolation, "uses_gpu", lambda: True)
+    assert isolation.releasing_gpu(os.getpid) != os.getpid()
+    with pytest.raises(InputError, match="cannot be read"):
+        isolation.releasing_gpu(load_config, tmp_path / "absent.yaml")
+
+
+def test_a_grpo_stage_that_cannot_run_is_refused_before_sft(base, tmp_path):
+    result = cli("demo", "--out", tmp_path, f"model={base}", "grpo.max_length=40")
+    assert result.exit_code == 2
+    assert "grpo.max_length" in result.stderr
+    assert not (tmp_path / "sft").exists()

@@ -13,7 +13,6 @@ from support.rows import USEFUL, cli, cli_json, read_jsonl, row, write_jsonl
 from support.scripted import chat, scripted
 
 from judgeforge import Case, InputError, Judge
-from judgeforge.backends.probes import TOLERANCE
 from judgeforge.backends.protocol import Query
 from judgeforge.core.tokens import as_tokens
 
@@ -194,7 +193,7 @@ def test_a_server_that_runs_the_base_model_is_refused_by_the_probes(trained, bas
     lost_adapter = Judge.load(base, backend="local")
     with (
         serving({"judge": lost_adapter}) as server,
-        pytest.raises(InputError, match=str(TOLERANCE)),
+        pytest.raises(InputError, match="does not run the judge"),
     ):
         Judge.load(trained, url=server.url)
 
@@ -237,3 +236,30 @@ assert not {{"torch", "transformers"}} & set(sys.modules)
 """
         subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
     assert read_jsonl(tmp_path / "verdicts.jsonl")[0]["status"] == "ok"
+
+
+def test_a_lost_adapter_is_noticed_even_where_it_changes_little(trained, data, tmp_path):
+    merged, light = tmp_path / "merged", tmp_path / "light"
+    cli_json("export", trained, "--out", merged)
+    gently = ("learning_rate=2e-4", "precision=float32")
+    cli_json("sft", data, "--model", merged, "--out", light, "--max-steps", 1, *gently)
+    probes = Judge.load(light, backend="local").record.probes
+    moved = [
+        abs(math.log(p / probe.base_probabilities[level]))
+        for probe in probes
+        for level, p in probe.probabilities.items()
+    ]
+    assert sum(moved) / len(moved) < 0.25
+    with (
+        serving({"judge": Judge.load(merged, backend="local")}) as server,
+        pytest.raises(InputError, match="as the base model does"),
+    ):
+        Judge.load(light, url=server.url)
+
+
+def test_a_server_that_never_answers_fails_the_command(tmp_path):
+    source = write_jsonl(tmp_path / "in.jsonl", [row(answer="fail")])
+    with scripted(echo) as server:
+        result = cli("score", server.url, source, "--out", tmp_path / "v.jsonl")
+    assert result.exit_code == 1
+    assert read_jsonl(tmp_path / "v.jsonl")[0]["status"] == "error"

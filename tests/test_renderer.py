@@ -40,8 +40,12 @@ def renderer_of(template, output_format="think"):
     return renderer_for(record, tokenizer_of(template))
 
 
+def supervised(branch):
+    return branch.targets[branch.weights > 0]
+
+
 def whole(branch):
-    return np.append(branch.tokens, branch.targets[-1])
+    return np.append(branch.tokens, supervised(branch)[-1])
 
 
 @every_template
@@ -89,7 +93,7 @@ def test_the_same_tokens_are_supervised_shared_or_flat(template, share):
     renderer = renderer_of(template)
     row = lay_out(BranchMaker(renderer, 1000, think_weight=0.5).tree([RATING]), share)
     opener = "" if template.startswith("qwen3_5") else "<think>\n"
-    assert {renderer.decode(b.targets): b.weight for b in row.branches()} == pytest.approx(
+    assert {renderer.decode(supervised(b)): b.weights[0] for b in row.branches()} == pytest.approx(
         {
             "0<|im_end|>": 1 / 3,
             "2<|im_end|>": 2 / 3,
@@ -102,7 +106,9 @@ def test_the_same_tokens_are_supervised_shared_or_flat(template, share):
 def test_the_check_before_training_sees_a_shifted_mask_and_a_wrong_token():
     renderer = renderer_of("qwen3")
     branch = BranchMaker(renderer, 1000, 1).tree([Rating(CASE, (Vote(1),))])[0]
-    shifted = replace(branch, at=branch.at[1:], targets=branch.targets[1:])
+    shifted = replace(
+        branch, at=branch.at[1:], targets=branch.targets[1:], weights=branch.weights[1:]
+    )
     with pytest.raises(JudgeforgeError, match="The loss falls on"):
         check_tokens(lay_out([shifted]), renderer)
     with pytest.raises(JudgeforgeError, match="differs"):
@@ -116,7 +122,7 @@ def test_a_sample_past_the_limit_is_left_out_whole_and_counted():
     long_answer = Rating(replace(CASE, answer="word " * 100), (Vote(1),))
     long_comment = Rating(CASE, (Vote(1, "word " * 100),))
     branches = maker.tree([long_answer, long_comment])
-    assert [renderer.decode(branch.targets) for branch in branches] == ["1<|im_end|>"]
+    assert [renderer.decode(supervised(branch)) for branch in branches] == ["1<|im_end|>"]
     assert maker.left_out == {"ratings": 1, "comments": 1}
 
 

@@ -50,6 +50,9 @@ def test_a_chat_model_is_understood_in_every_known_format(reply):
         ("any", 'The answer ends with "Score: 2"', None),
         ("any", "Score: 0\nThe answer only says:\nScore: 2", None),
         ("any", "<think>Hmm.\nScore: 2", None),
+        ("any", "Score: 0\nThe answer ends with [RESULT] 2", None),
+        ("any", "Score: 0\nIt contains </think> 2", None),
+        ("feedback", "[FEEDBACK] Weak. [RESULT] 0 [END] [RESULT] 2", None),
         ("think", "It says </think>2 here.</think>0", None),
     ],
 )

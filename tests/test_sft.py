@@ -1,19 +1,28 @@
+import math
+import re
+
 import pytest
 import torch
 from datasets import load_dataset
 from safetensors.torch import load_file
+from scipy.special import logit
 from support.rows import USEFUL, cli, cli_json, read_jsonl, row, write_jsonl
-from support.tiny import save_base
+from support.tiny import save_base, tiny_model, tiny_tokenizer
 from support.training import Killed, adapter, killed_at_step
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from transformers import Qwen3_5Config, Qwen3_5ForConditionalGeneration
 from trl import SFTConfig, SFTTrainer
 
-from judgeforge import InputError, Judge
-from judgeforge.backends.probes import TOLERANCE, probe_distance
+from judgeforge import Case, Criterion, InputError, Judge
+from judgeforge.backends.probes import check_probes
 from judgeforge.core.config import SftConfig
+from judgeforge.core.rating import Rating, Vote
 from judgeforge.data_prep.prepared import open_prepared
 from judgeforge.train import train_sft
+from judgeforge.train.branches import BranchMaker
+from judgeforge.train.loss import row_loss
 from judgeforge.train.sft_trainer import TreeSftTrainer
+from judgeforge.trees.packing import lay_out
 
 
 def settings(**changes):
@@ -64,7 +73,7 @@ def test_one_step_is_the_same_shared_flat_or_accumulated(base, tmp_path, monkeyp
         "flat": {"share_prefixes": False},
         "checkpointed": {"activation_checkpointing": True},
     }.items():
-        config = settings(max_steps=1, batch_tokens=8192, **changes)
+        config = settings(max_steps=1, batch_tokens=8192, rank_weight=0, **changes)
         assert train_sft(tmp_path / "d", base, tmp_path / name, config)["ratings_seen"] == 6
     for other in gradients[1:]:
         assert (other - gradients[0]).norm() < 1e-4 * gradients[0].norm()
@@ -182,9 +191,9 @@ def test_other_models_and_precisions_train_and_score(
     base = save_base(tmp_path / "base", architecture, template)
     result = train_sft(data, base, tmp_path / "j", settings(max_steps=20, **changes))
     assert result["attention"] == attention
-    assert result["validation_loss"] < 6  # from about 9
     judge = Judge.load(tmp_path / "j", backend="local")
-    assert probe_distance(judge._runner.backend, judge._runner.renderer) < TOLERANCE
+    assert judge.score_many(cases)[0].status == "ok"
+    assert check_probes(judge._runner.backend, judge._runner.renderer) < 0.05
 
 
 def test_a_rubrics_first_judge_is_served_the_prompt_that_it_learnt(base, tmp_path):
@@ -194,3 +203,33 @@ def test_a_rubrics_first_judge_is_served_the_prompt_that_it_learnt(base, tmp_pat
     case = open_prepared(tmp_path / "d").ratings("train")[0].case
     served = Judge.load(tmp_path / "j", backend="local")._runner.renderer.prompter.message(case)
     assert served == read_jsonl(tmp_path / "d" / "sft.jsonl")[0]["prompt"][0]["content"]
+
+
+@pytest.mark.parametrize("share", [True, False])
+def test_the_ranking_term_is_logistic_in_the_log_odds_of_expected(trained, judge, share):
+    tone = Criterion("Tone", {1: "Cold.", 2: "Warm."})
+    votes = {"Hello!": (2,), "No.": (0, 1), "Thanks.": (0, 1)}
+    ratings = [Rating(Case("Ask.", a, USEFUL), tuple(map(Vote, v))) for a, v in votes.items()]
+    best, *others = (logit(v.expected / 2) for v in judge.score_many([r.case for r in ratings]))
+    alone = Rating(Case("Ask.", "Hello!", tone), (Vote(1, "Cold."),))
+    backend, renderer = judge._runner.backend, judge._runner.renderer
+    tree = lay_out(BranchMaker(renderer, 1000, 1).tree([*ratings, alone]), share)
+    with torch.no_grad():
+        kernel = backend.kernel if share else None
+        plain, ranked = (row_loss(backend.model, tree, kernel, weight) for weight in (0, 3))
+    expected = 3 * sum(math.log1p(math.exp(other - best)) for other in others)
+    assert (ranked - plain).item() == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_qwen3_5_adapter_names_its_layers_as_the_whole_checkpoint_does(data, tmp_path):
+    vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
+    config = Qwen3_5Config(text_config=tiny_model("qwen3.5").config.to_dict(), vision_config=vision)
+    Qwen3_5ForConditionalGeneration(config).save_pretrained(tmp_path / "base")
+    tiny_tokenizer("qwen3_5_think").save_pretrained(tmp_path / "base")
+    train_sft(data, tmp_path / "base", tmp_path / "j", settings(max_steps=3))
+
+    layers = set(load_file(tmp_path / "base" / "model.safetensors"))
+    adapted = load_file(tmp_path / "j" / "adapter_model.safetensors")
+    assert {re.sub(r"^base_model\.model\.|lora_[AB]\.", "", key) for key in adapted} <= layers
+    judge = Judge.load(tmp_path / "j", backend="local")
+    assert check_probes(judge._runner.backend, judge._runner.renderer) < 0.001

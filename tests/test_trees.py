@@ -11,9 +11,10 @@ from support.tiny import tiny_model
 from judgeforge.backends.cpu import multiply_with_onednn
 from judgeforge.core.tokens import as_tokens
 from judgeforge.train.lora import fuse_lora
+from judgeforge.train.loss import row_loss
 from judgeforge.trees import attention, forward
 from judgeforge.trees.compiling import compile_layers
-from judgeforge.trees.forward import read_row, weighted_loss
+from judgeforge.trees.forward import read_row
 from judgeforge.trees.generation import generate
 from judgeforge.trees.packing import continuation, in_prefix_order, lay_out
 from judgeforge.trees.sharing import choose_kernel
@@ -64,7 +65,7 @@ def gradients(model, loss):
 
 
 def assert_equals_plain(plain, model, kernel):
-    expected, actual = plain_loss(plain, samples()), weighted_loss(model, row_of(samples()), kernel)
+    expected, actual = plain_loss(plain, samples()), row_loss(model, row_of(samples()), kernel)
     assert actual.item() == pytest.approx(expected.item(), rel=1e-5)
     wanted, got = gradients(plain, expected), gradients(model, actual)
     assert wanted.norm() > 0
@@ -109,7 +110,7 @@ def test_they_do_in_bfloat16_to_within_its_rounding():
         if not parameter.requires_grad:
             parameter.data = parameter.data.bfloat16()
     with torch.autocast("cpu", torch.bfloat16):
-        loss = weighted_loss(model, row_of(samples()), "matmul")
+        loss = row_loss(model, row_of(samples()), "matmul")
     expected = plain_loss(plain, samples())
     assert loss.item() == pytest.approx(expected.item(), rel=0.01)
     assert torch.cosine_similarity(gradients(model, loss), gradients(plain, expected), dim=0) > 0.98
@@ -118,7 +119,7 @@ def test_they_do_in_bfloat16_to_within_its_rounding():
 def test_flex_attention_gives_the_same_forward_pass():
     plain = with_lora("qwen3-sliding")
     with torch.no_grad():
-        loss = weighted_loss(ready(plain), row_of(samples()), "flex")
+        loss = row_loss(ready(plain), row_of(samples()), "flex")
         assert loss.item() == pytest.approx(plain_loss(plain, samples()).item(), rel=1e-5)
 
 
@@ -126,7 +127,7 @@ def test_onednn_gives_the_same_forward_pass():
     plain, model = tiny_model(), tiny_model()
     multiply_with_onednn(model)
     with torch.no_grad():
-        loss = weighted_loss(model, row_of(samples()), choose_kernel(model))
+        loss = row_loss(model, row_of(samples()), choose_kernel(model))
         assert loss.item() == pytest.approx(plain_loss(plain, samples()).item(), rel=1e-5)
 
 

@@ -1,6 +1,5 @@
 """`run`: prepare → sft → grpo → eval. A stage that is finished on the same inputs is kept."""
 
-import gc
 import logging
 from collections.abc import Callable
 from functools import cache
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from judgeforge.core.config import ReadConfig, RunConfig
+from judgeforge.core.errors import InputError
 from judgeforge.core.files import fingerprint, read_json, write_json
 from judgeforge.core.record import RECORD_FILE
 from judgeforge.core.sources import record_of
@@ -33,34 +33,45 @@ def run(config: RunConfig, *, overwrite: bool = False) -> dict[str, Any]:
         "files": fingerprint(*(path for path in sources if path.is_file())),
         "settings": config.prepare.model_dump(mode="json"),
     }
-    manifest = _once(
-        out / "data" / MANIFEST,
-        inputs,
-        lambda: prepare(config.ratings, out / "data", config.prepare),
-    )
-    data = open_prepared(out / "data")
+    judge, folder = out / "sft", out / "data"
+
+    def prepare_anew() -> None:
+        # Beside new splits, the old judge would be tested on what it was trained on.
+        if not overwrite and ((judge / RECORD_FILE).exists() or any(judge.glob("checkpoint-*"))):
+            raise InputError(
+                f"{judge} was trained on other ratings or prepare settings. "
+                "Choose another `out`, or use --overwrite."
+            )
+        prepare(config.ratings, folder, config.prepare)
+
+    manifest = _once(folder / MANIFEST, inputs, prepare_anew)
 
     from judgeforge.train import train_grpo, train_sft
-    from judgeforge.train.grpo import why_no_grpo
+    from judgeforge.train.grpo import check_grpo_fits, why_no_grpo
+    from judgeforge.train.isolation import releasing_gpu
 
-    judge = out / "sft"
-    stages = {"sft": train_sft(data.folder, config.model, judge, config.sft, overwrite=overwrite)}
+    if config.grpo and not (judge / RECORD_FILE).exists():
+        releasing_gpu(check_grpo_fits, folder, config.model, out / "grpo", config.grpo)
+    stages = {
+        "sft": releasing_gpu(
+            train_sft, folder, config.model, judge, config.sft, overwrite=overwrite
+        )
+    }
     reason = why_no_grpo(record_of(str(judge))) if config.grpo else "the config leaves it out"
     if reason:
         logger.info("GRPO is skipped for this judge: %s.", reason)
         stages["grpo"] = {"skipped": reason}
     else:
-        gc.collect()
-        stages["grpo"] = train_grpo(
-            data.folder, judge, out / "grpo", config.grpo, overwrite=overwrite
+        stages["grpo"] = releasing_gpu(
+            train_grpo, folder, judge, out / "grpo", config.grpo, overwrite=overwrite
         )
         judge = out / "grpo"
 
     judges = {"base": config.model} if config.eval.with_base else {}
     judges["trained"] = str(judge)
-    results = [
-        row for name, source in judges.items() for row in _evaluate(name, source, data, config)
-    ]
+    data, results = open_prepared(folder), []
+    for name, source in judges.items():
+        results += releasing_gpu(_evaluate, name, source, data, config)
     summary = {"judge": str(judge), "prepare": manifest, **stages, "eval": results}
     write_json(out / "summary.json", summary)
     return summary
@@ -72,7 +83,6 @@ def _evaluate(name: str, source: str, data: Prepared, config: RunConfig) -> list
 
     @cache
     def judge() -> Judge:
-        gc.collect()  # the last stage's model may still hold the card
         template = data.template if record.is_plain else None
         return Judge.load(
             source,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from judgeforge.backends.probes import TOLERANCE, probe_distance
+from judgeforge.backends.probes import check_probes
 from judgeforge.backends.protocol import Backend
 from judgeforge.core.config import BackendName
 from judgeforge.core.errors import InputError, JudgeforgeError, nearest
@@ -55,11 +55,14 @@ def in_process(
     from judgeforge.backends.vllm import VllmBackend
 
     backend = VllmBackend(weights, renderer, vllm_options)
-    if record.probes and (distance := probe_distance(backend, renderer)) > TOLERANCE:
+    try:
+        if record.probes:
+            check_probes(backend, renderer)
+    except JudgeforgeError as error:
         raise JudgeforgeError(
-            f"vLLM does not run {source} as it was trained: its probes are off by {distance:.2f}, "
-            f"past {TOLERANCE}. Use `--backend local`, or merge it with `judgeforge export`."
-        )
+            f"vLLM does not run {source} as it was trained: {error}. "
+            "Use `--backend local`, or merge it with `judgeforge export`."
+        ) from error
     return TokenBackend(backend, renderer)
 
 
@@ -94,20 +97,15 @@ def served_judge(
     for name in [model] if model else served:
         backend = CompletionsBackend(connection, name, renderer, served[name])
         try:
-            distance = probe_distance(backend, renderer)
+            matches.append((check_probes(backend, renderer), backend))
         except InputError:
             raise
         except JudgeforgeError as error:
-            findings.append(f"on {name!r} {error}")
-            continue
-        findings.append(f"{name!r} is off by {distance:.2f}")
-        if distance <= TOLERANCE:
-            matches.append((distance, backend))
+            findings.append(f"as {name!r}, {error}")
     if not matches:
         raise InputError(
-            f"{connection.name} does not run the judge {source}. By the probes in its judge.json, "
-            f"which allow {TOLERANCE}: {'; '.join(findings)}. A server that has lost the adapter "
-            "answers as the base model; `judgeforge export` prints commands that serve the judge."
+            f"{connection.name} does not run the judge {source}: {'; '.join(findings)}. "
+            "`judgeforge export` prints commands that serve it."
         )
     backend = min(matches, key=lambda match: match[0])[1]
     logger.info("%r on %s passed the judge's probes.", backend.model, connection.name)

@@ -1,5 +1,6 @@
 """Loading weights, adapters and tokenizers, for scoring and for training."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import torch
 from huggingface_hub import snapshot_download
 from peft import PeftModel, get_peft_model_state_dict
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from judgeforge.core.errors import InputError
@@ -20,6 +22,7 @@ from judgeforge.core.sources import ADAPTER_CONFIG, find_file
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _VLLM_CONTEXT = 16_384
 _VLLM_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+_IN_TEXT_MODEL, _IN_WHOLE = "model.layers.", "model.language_model.layers."
 _MESSAGE, _REPLY = "JUDGEFORGE-MESSAGE", "JUDGEFORGE-REPLY"
 
 
@@ -89,19 +92,40 @@ def load_model(
             trust_remote_code=False,
             **options,
         )
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         raise InputError(f"The model {weights.model} cannot be loaded: {error}") from error
     if weights.adapter is None:
         return model.eval()
-    model = PeftModel.from_pretrained(model, weights.adapter, is_trainable=trainable)
+    try:
+        renaming = {re.escape(_IN_WHOLE): _IN_TEXT_MODEL} if _is_text_part(weights) else None
+        model = PeftModel.from_pretrained(
+            model, weights.adapter, is_trainable=trainable, key_mapping=renaming
+        )
+    except (RuntimeError, ValueError, SafetensorError) as error:
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"The adapter {weights.adapter} cannot be loaded: {cause}") from error
     _refuse_missed_weights(model, weights.adapter / ADAPTER_WEIGHTS)
     return model.eval()
+
+
+def save_adapter(model: Any, weights: Weights, folder: Path) -> None:
+    """Layers are named as in the base's own checkpoint, or vLLM would silently match none."""
+    model.save_pretrained(folder, selected_adapters=["default"], save_embedding_layers=False)
+    if _is_text_part(weights):
+        tensors = load_file(folder / ADAPTER_WEIGHTS)
+        named = {key.replace(_IN_TEXT_MODEL, _IN_WHOLE): t.clone() for key, t in tensors.items()}
+        save_file(named, folder / ADAPTER_WEIGHTS, {"format": "pt"})
+
+
+def _is_text_part(weights: Weights) -> bool:
+    """Qwen3.5's checkpoints hold a vision model too, and only their text model is loaded."""
+    return load_shape(weights).model_type in ("qwen3_5", "qwen3_5_moe")
 
 
 def _refuse_missed_weights(model: Any, file: Path) -> None:
     """PEFT only warns of keys that match no layer, and then runs the base model."""
     with safe_open(file, "pt") as saved:
-        stored = set(saved.keys())
+        stored = {key.replace(_IN_WHOLE, _IN_TEXT_MODEL) for key in saved.keys()}  # noqa: SIM118
     wanted = set(get_peft_model_state_dict(model, save_embedding_layers=False))
     unused = {key for key in stored - wanted if "lora_" in key}
     if unused or wanted - stored:

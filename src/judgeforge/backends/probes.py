@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from judgeforge.backends.protocol import Backend
 from judgeforge.backends.reading import level_masses
@@ -14,6 +15,7 @@ from judgeforge.core.verdict import Verdict
 
 TOLERANCE = 0.25
 """The most by which the probes' log-probabilities may differ on average. It allows for bfloat16."""
+_ROUNDING = 0.01
 
 _CORRECT = Criterion("Correctness", {0: "Wrong.", 1: "Partly right.", 2: "Right."})
 _POLITE = Criterion("Вежливость", {0: "Грубо.", 1: "Вежливо."})
@@ -25,7 +27,12 @@ _CASES = (
 )
 
 
-def take_probes(backend: Backend, renderer: Renderer) -> tuple[Probe, ...]:
+def take_probes(
+    backend: Backend, renderer: Renderer, without_adapter: AbstractContextManager[object]
+) -> tuple[Probe, ...]:
+    own = _masses(backend, renderer, _CASES)
+    with without_adapter:
+        base = _masses(backend, renderer, _CASES)
     return tuple(
         Probe(
             instruction=case.instruction,
@@ -33,20 +40,39 @@ def take_probes(backend: Backend, renderer: Renderer) -> tuple[Probe, ...]:
             criterion=case.criterion.name,
             rubric=case.criterion.rubric,
             probabilities=masses,
+            base_probabilities=base_masses,
         )
-        for case, masses in zip(_CASES, _masses(backend, renderer, _CASES), strict=True)
+        for case, masses, base_masses in zip(_CASES, own, base, strict=True)
     )
 
 
-def probe_distance(backend: Backend, renderer: Renderer) -> float:
-    """The mean absolute difference of log-probabilities from those in the judge's record."""
+def check_probes(backend: Backend, renderer: Renderer) -> float:
+    """How far the backend is from the judge's record. Too far is a `JudgeforgeError`.
+
+    An adapter that changes little passes the tolerance even when it is lost, so the backend
+    must also not be plainly nearer to the base model.
+    """
     probes = renderer.record.probes
     cases = [Case(p.instruction, p.answer, Criterion(p.criterion, p.rubric)) for p in probes]
+    found = _masses(backend, renderer, cases)
+    distance = _distance(found, [probe.probabilities for probe in probes])
+    from_base = _distance(found, [probe.base_probabilities for probe in probes])
+    if distance > _ROUNDING and from_base < distance / 3:
+        raise JudgeforgeError("it answers the probes as the base model does")
+    if distance > TOLERANCE:
+        raise JudgeforgeError(
+            f"it misses the probes by {distance:.2f}, where {TOLERANCE} is allowed"
+        )
+    return distance
+
+
+def _distance(found: Sequence[dict[int, float]], recorded: Sequence[dict[int, float]]) -> float:
+    """The mean absolute difference of log-probabilities."""
     differences = [
-        abs(math.log(masses[level] / recorded))
-        for probe, masses in zip(probes, _masses(backend, renderer, cases), strict=True)
-        for level, recorded in probe.probabilities.items()
-        if masses[level] > 0 and recorded > 0  # 0 is a level too unlikely for a server to list
+        abs(math.log(masses[level] / expected))
+        for masses, probabilities in zip(found, recorded, strict=True)
+        for level, expected in probabilities.items()
+        if masses[level] > 0 and expected > 0  # 0 is a level too unlikely for a server to list
     ]
     return sum(differences) / len(differences) if differences else math.inf
 

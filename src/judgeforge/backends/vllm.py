@@ -8,8 +8,13 @@ import torch
 from vllm import LLM, SamplingParams
 from vllm.lora.request import LoRARequest
 
-from judgeforge.backends.models import Weights, context_for_vllm, lora_rank_for_vllm
+from judgeforge.backends.models import (
+    Weights,
+    context_for_vllm,
+    lora_rank_for_vllm,
+)
 from judgeforge.backends.protocol import Advance, Query, Reply
+from judgeforge.core.errors import JudgeforgeError
 from judgeforge.core.renderer import Renderer
 from judgeforge.core.tokens import Tokens, prefix_order
 
@@ -24,12 +29,18 @@ class VllmBackend:
             "max_model_len": context_for_vllm(weights),
             "enable_prefix_caching": True,
         }
+        if torch.cuda.is_available():  # vLLM refuses to start unless its whole share is free
+            free, total = torch.cuda.mem_get_info()
+            settings["gpu_memory_utilization"] = min(0.9, free / total - 0.05)
         self._adapter = None
         if weights.adapter:
             settings["enable_lora"] = True
             settings["max_lora_rank"] = lora_rank_for_vllm(weights.adapter)
             self._adapter = LoRARequest("judge", 1, str(weights.adapter))
-        self._engine = LLM(weights.model, **(settings | options))
+        try:
+            self._engine = LLM(weights.model, **(settings | options))
+        except (RuntimeError, ValueError) as error:
+            raise JudgeforgeError(f"vLLM did not start: {error} Try `--backend local`.") from error
         self.context_tokens = int(self._engine.llm_engine.model_config.max_model_len)
         self._renderer = renderer
         self._lock = threading.Lock()
@@ -39,7 +50,6 @@ class VllmBackend:
             SamplingParams(
                 temperature=0,
                 max_tokens=1,
-                logprobs=len(query.candidates),
                 logprob_token_ids=list(query.candidates),
                 detokenize=False,
             )

@@ -52,6 +52,7 @@ def evaluate(
         )
         metrics = evaluate(loaded, table, out, mode)
     show(metrics, json, printing.evaluated)
+    _fail_if_never_reached(metrics, out)
 
 
 def score(
@@ -93,6 +94,7 @@ def score(
         )
         summary = score_table(loaded, table, out, mode)
     show(summary, json, printing.scored)
+    _fail_if_never_reached(summary, out)
     if fail_under is not None and summary["bounds"][0] < fail_under:
         fail(f"The mean may be as low as {summary['bounds'][0]:.3f}, below {fail_under}.", 1)
 
@@ -104,3 +106,8 @@ def _table(judge: str, mode: Mode | None, source: str, reading: dict[str, Any]) 
     record.mode_for(mode)
     known = [trained.criterion for trained in record.criteria]
     return Table(source, make_config(ReadConfig, reading), known)
+
+
+def _fail_if_never_reached(summary: dict[str, Any], out: Path) -> None:
+    if summary["statuses"].get("error") == summary["n"]:
+        fail(f"Every request failed. The verdicts in {out} say why.", 1)

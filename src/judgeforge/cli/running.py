@@ -42,6 +42,10 @@ def working() -> Iterator[None]:
         fail(str(error), 2)
     except (JudgeforgeError, OSError) as error:
         fail(str(error), 1)
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # torch's, which may not be installed
+            raise
+        fail("The GPU ran out of memory. Free it, or lower row_tokens or max_length.", 1)
     except ModuleNotFoundError as error:
         extra = _EXTRAS.get((error.name or "").partition(".")[0])
         if extra is None:

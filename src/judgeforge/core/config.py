@@ -28,9 +28,8 @@ DEFAULT_BASE_MODEL = "Qwen/Qwen3-4B"
 
 Precision = Literal["auto", "float32", "bfloat16"]
 BackendName = Literal["local", "vllm"]
-Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-]
+_ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Names = Annotated[tuple[str, ...], _ONE_OR_MANY]
 
 
 class _Settings(BaseModel):
@@ -89,6 +88,7 @@ class TrainConfig(_Settings):
 
 class SftConfig(TrainConfig):
     learning_rate: PositiveFloat | None = None
+    rank_weight: NonNegativeFloat = 8.0
     think_weight: PositiveFloat = 0.25
     output_format: TrainedFormat | None = None
     batch_tokens: PositiveInt | None = None
@@ -110,7 +110,7 @@ class GrpoConfig(TrainConfig):
 
 
 class EvalConfig(_Settings):
-    modes: tuple[Mode, ...] = ()
+    modes: Annotated[tuple[Mode, ...], _ONE_OR_MANY] = ()
     backend: BackendName | None = None
     limit: PositiveInt | None = None
     max_new_tokens: PositiveInt = 512

@@ -47,7 +47,9 @@ def read_yaml(path: Path) -> Any:
             raise InputError(f"{path}: a YAML file may hold at most {MAX_YAML_BYTES:,} bytes.")
         with path.open("rb") as stream:
             return yaml.safe_load(stream)
-    except (OSError, yaml.YAMLError) as error:
+    except InputError:
+        raise
+    except (OSError, ValueError, yaml.YAMLError) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"{path}: cannot be read as YAML: {cause}") from error
 

@@ -27,6 +27,10 @@ class LevelReader:
     def __init__(
         self, spellings: Mapping[int, Spelling], variants: Callable[[int], tuple[int, ...]]
     ) -> None:
+        first = tuple(spelling[0] for spelling in spellings.values())
+        self.first_tokens = first if len(set(first)) == len(first) else None
+        """One for each level, where they are enough to tell the levels apart."""
+
         self._factors: dict[int, list[_Factor]] = {}
         for level, spelling in spellings.items():
             factors = [_Factor((), variants(spelling[0]))]

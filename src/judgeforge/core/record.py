@@ -52,6 +52,8 @@ class Probe(_Frozen):
     criterion: str
     rubric: str
     probabilities: dict[int, float]
+    base_probabilities: dict[int, float]
+    """The same without the adapter."""
 
 
 class JudgeRecord(_Frozen):

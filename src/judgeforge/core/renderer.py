@@ -103,10 +103,12 @@ class Renderer:
     def fast_form(self, levels: tuple[int, ...]) -> FastForm:
         if levels not in self._fast_forms:
             lead = self.frame.after + self._fast_lead_in()
-            prompt = self.encode(lead)
             scored = {level: self.encode(f"{lead}{level}") for level in levels}
-            # Where a space before the score merges into the score's token, the prompt stops short.
-            length = min(common_length(prompt, tokens) for tokens in scored.values())
+            # White space can be tokenized differently before a score than at the end of a text,
+            # so the prompt is what comes before any score.
+            prompt = self.encode(f"{lead}0")
+            others = (self.encode(f"{lead}9"), *scored.values())
+            length = min(common_length(prompt, tokens) for tokens in others)
             spellings = {level: tuple(full[length:].tolist()) for level, full in scored.items()}
             reader = LevelReader(spellings, self._variants)
             self._fast_forms[levels] = FastForm(self._ending(prompt[:length]), reader)

@@ -82,6 +82,8 @@ def parse_reply(
         level, explanation = int(result["level"]), rest[: result.start()].removeprefix("[FEEDBACK]")
     elif output_format == "any" and not rest.startswith(THINK_OPEN):
         level, explanation = _chat_score(rest, max(levels))
+    if _contradicted(text, level, output_format):
+        level = None
     reasoning = "\n\n".join(filter(None, [thinking, explanation.strip()])) or None
 
     if level is None:
@@ -90,6 +92,15 @@ def parse_reply(
         error = f"{level} is not a level of the rubric"
         return Verdict("unparsable", reasoning=reasoning, raw=text, error=error)
     return Verdict("ok", score=level, reasoning=reasoning, raw=text)
+
+
+def _contradicted(text: str, level: int | None, output_format: OutputFormat) -> bool:
+    """Whether the reply gave another verdict first, so that its end may be a quotation."""
+    opening = _LABELLED.match(_plain(text.lstrip().partition("\n")[0]))
+    if output_format == "any" and opening and int(opening["level"]) != level:
+        return True
+    closing = _RESULT.search(text.rstrip())
+    return bool(closing and "[END]" in text and "[END]" not in closing[0])
 
 
 def _chat_score(text: str, top: int) -> tuple[int | None, str]:

@@ -8,10 +8,13 @@ from judgeforge.core.errors import InputError
 
 MAX_RUBRIC_CHARACTERS = 100_000
 
-_NUMBER = r"([-−]?\d{1,3})"
-_COLON_LINE = re.compile(rf"^([ \t]*){_NUMBER}[ \t]*:(?!\d)", re.MULTILINE)
-_OTHER_LINE = re.compile(rf"^([ \t]*){_NUMBER}[ \t]*[-–—=.)](?!\d)", re.MULTILINE)
-_INLINE = re.compile(rf"(?<![\w:/−-])(?<!\d[.,]){_NUMBER} ?:(?! ?\d)\s*")
+_NUMBER = r"(?P<level>[-−+]?\d{1,3})"
+_LINE_START = r"^(?P<indent>[ \t]*)(?:[-*•] )?\**(?:(?:score|level|оценка|балл|уровень) )?"
+_SPAN = r"(?: ?[-–] ?(?P<last>\d{1,3}))?(?: (?:балл\w*|points?))?\**"
+_LINES = re.MULTILINE | re.IGNORECASE
+_COLON_LINE = re.compile(rf"{_LINE_START}{_NUMBER}{_SPAN}[ \t]*:(?!\d)", _LINES)
+_OTHER_LINE = re.compile(rf"{_LINE_START}{_NUMBER}{_SPAN}[ \t]*[-–—=.)](?!\d)", _LINES)
+_INLINE = re.compile(rf"(?<![\w:/−+-])(?<!\d[.,]){_NUMBER} ?:(?! ?\d)\s*")
 _SENTENCE_ENDS = tuple('.;,!?…)»"')
 
 
@@ -24,16 +27,23 @@ def parse_levels(rubric: str) -> tuple[int, ...]:
     """
     if len(rubric) > MAX_RUBRIC_CHARACTERS:
         raise InputError(f"a rubric may hold at most {MAX_RUBRIC_CHARACTERS:,} characters")
+    first = _COLON_LINE.search(rubric) or _OTHER_LINE.search(rubric)
+    if early := _INLINE.search(rubric, 0, first.start() if first else len(rubric)):
+        rubric = rubric[early.start() :]  # the first level follows a preamble on its line
     found = list(_COLON_LINE.finditer(rubric)) or list(_OTHER_LINE.finditer(rubric))
     # A marker indented deeper than the first is an item in a level's own list.
-    markers = [marker for marker in found if len(marker[1]) <= len(found[0][1]) + 1]
-    opened = [_integer(marker[2]) for marker in markers]
+    markers = [m for m in found if len(m["indent"]) <= len(found[0]["indent"]) + 1]
+    opened = [_integer(marker["level"]) for marker in markers]
     if len(set(opened)) < len(opened):
         raise InputError(f"the rubric opens a level twice: {opened}")
     levels = set(opened)
     bounds = pairwise([*(marker.start() for marker in markers), len(rubric)])
     for level, marker, (_, end) in zip(opened, markers, bounds, strict=True):
-        levels |= _inline_levels(rubric[marker.end() : end], level, opened)
+        last = int(marker["last"] or level)  # "1-2: Poor." describes two levels
+        levels |= {
+            *range(level, last + 1),
+            *_inline_levels(rubric[marker.end() : end], last, opened),
+        }
     if len(levels) < 2:
         raise InputError('the rubric needs at least two levels, written as "0: …" and "1: …"')
     return tuple(sorted(levels))
@@ -41,23 +51,25 @@ def parse_levels(rubric: str) -> tuple[int, ...]:
 
 def _inline_levels(description: str, level: int, opened: list[int]) -> set[int]:
     """The levels that begin on a line of `level`'s description."""
-    candidates = [(_integer(match[1]), match) for match in _INLINE.finditer(description)]
+    candidates = [(_integer(match["level"]), match) for match in _INLINE.finditer(description)]
     if len(opened) > 1:
         step = 1 if opened[1] > opened[0] else -1
     else:
-        step = -1 if candidates and candidates[0][0] == level - 1 else 1
+        step = -1 if candidates and candidates[0][0] < level else 1
     levels = set()
     previous = None
     for number, match in candidates:
         # "Example 2: … Example 3: …" inside level 2 counts examples, not levels.
         enumerates = previous == number - 1
+        new_sentence = description[: match.start()].rstrip().endswith(_SENTENCE_ENDS)
         likely = (
             len(opened) == 1
             or min(opened) < number < max(opened)
-            or description[: match.start()].rstrip().endswith(_SENTENCE_ENDS)
+            or new_sentence
             or description[match.end() : match.end() + 1].isupper()
         )
-        if number == level + step and number not in opened and likely and not enumerates:
+        skips = len(opened) == 1 and new_sentence and (number - level) * step > 0
+        if (number == level + step or skips) and number not in opened and likely and not enumerates:
             level, previous = number, None
             levels.add(level)
         else:

@@ -31,22 +31,12 @@ def text_of(row: Mapping[str, Any], field: str) -> str:
     """An optional text field, `""` where it is absent."""
     value = row.get(field)
     if isinstance(value, str):
-        if not value.isascii() and not _is_unicode(value):
-            raise UnusableRow(f"{field} holds half of a surrogate pair")
         return value
     if is_blank(value):
         return ""
     if isinstance(value, list | dict | bytes):
         raise UnusableRow(f"{field} is not text", f"it is a {type(value).__name__}")
     return str(value)
-
-
-def _is_unicode(text: str) -> bool:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return True
 
 
 def case_of(row: Mapping[str, Any], criterion: Criterion) -> Case:
@@ -60,6 +50,7 @@ def case_of(row: Mapping[str, Any], criterion: Criterion) -> Case:
         raise UnusableRow("no instruction")
     if is_blank(row.get("answer")) and not isinstance(row.get("answer"), str):
         raise UnusableRow("no answer")  # an empty string is an answer, and can be rated
+    text_of(row, "task_type")  # read later, but a fault in it must show now
     texts = (text_of(row, field) for field in ("instruction", "answer", "reference_answer"))
     instruction, answer, reference = texts
     return Case(instruction, answer, criterion, reference)

@@ -80,6 +80,9 @@ def prepare(
         "splits": {name: len(rows) for name, rows in splits.items()},
         "left_out": left_out.counts,
         "sft_samples": samples,
+        "comments_between_levels": sum(
+            sum(bool(vote.comment.strip()) for vote in r.votes) - len(r.explained) for r in train
+        ),
         "ood": _describe_ood(splits["ood"], criteria, config) if "ood" in splits else None,
         "left_out_rows": dict(left_out.rows),
     }

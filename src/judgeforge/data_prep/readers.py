@@ -54,7 +54,7 @@ def _jsonl_rows(path: Path) -> Iterator[tuple[int, Row]]:
         with path.open(encoding="utf-8-sig", newline=None) as lines:
             for number, line in enumerate(lines, 1):
                 if line.strip():
-                    yield number, _as_row(path, number, json.loads(line))
+                    yield number, _as_row(path, number, json.loads(line), "\\ud" in line.lower())
     except json.JSONDecodeError as error:
         cause = f"not a whole JSON object ({error.msg} at column {error.colno})"
         raise InputError(f"{path}, row {number}: {cause}.") from error
@@ -70,10 +70,14 @@ def _json_rows(path: Path) -> Iterator[tuple[int, Row]]:
         yield number, _as_row(path, number, row)
 
 
-def _as_row(path: Path, number: int, value: Any) -> Row:
+def _as_row(path: Path, number: int, value: Any, has_surrogates: bool = True) -> Row:
     if not isinstance(value, dict):
         raise InputError(
             f"{path}, row {number}: a row is a JSON object, not {type(value).__name__}."
+        )
+    if has_surrogates and re.search("[\ud800-\udfff]", json.dumps(value, ensure_ascii=False)):
+        raise InputError(
+            f"{path}, row {number}: holds half of a surrogate pair, which is not text."
         )
     return value
 

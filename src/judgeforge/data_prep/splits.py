@@ -11,7 +11,7 @@ from judgeforge.data_prep.fields import is_blank
 from judgeforge.data_prep.table import Entry
 
 SPLITS = ("train", "validation", "test", "ood")
-TRAINED_INSTRUCTION = "a held-out criterion on a trained instruction"
+TRAINED_GROUP = "held out, but its instruction or group is trained on"
 HELD_OUT_INSTRUCTION = "its instruction is also in a held-out task type"
 
 
@@ -48,10 +48,9 @@ def assign_splits(entries: Sequence[Entry], config: PrepareConfig, source: str) 
 
     def place(entry: Entry) -> str:
         instruction = key(entry.case.instruction)
-        if key(entry.task_type) in tasks:
-            return "ood"
-        if key(entry.case.criterion.name) in criteria:
-            return TRAINED_INSTRUCTION if instruction in trained else "ood"
+        if key(entry.task_type) in tasks or key(entry.case.criterion.name) in criteria:
+            seen = instruction in trained or split_of.get(group(entry)) == "train"
+            return TRAINED_GROUP if seen else "ood"
         return HELD_OUT_INSTRUCTION if instruction in ood_instructions else split_of[group(entry)]
 
     return [place(entry) for entry in entries]

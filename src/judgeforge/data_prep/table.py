@@ -97,7 +97,9 @@ class Table:
         if self._chosen and not self._chosen.keys() & self._named_by_rows():
             self._rows_name_criteria = False  # criteria that no row names are asked of every row
         else:
-            self._refuse_unmatched_names()
+            # Where rows bring their own rubrics, a file's other criteria were meant to be asked.
+            first = next(self._rows())[2]
+            self._refuse_unmatched_names(also_from_files=not is_blank(first.get("rubrics")))
         for number, row, fields in self._rows():
             try:
                 for criterion in self._criteria_of(fields):
@@ -122,6 +124,7 @@ class Table:
                 rated.append((Entry(number, row, fields, case), rating))
             except UnusableRow as error:
                 left_out.add(number, error)
+        self._refuse_two_directions(entry for entry, _ in rated)
         if not rated:
             hint = " Votes go in annotations or criteria_score." * ("no votes" in left_out.rows)
             raise InputError(f"{self.source} has no usable rating; {left_out.first_cause}.{hint}")
@@ -188,14 +191,26 @@ class Table:
                     return known
         return criterion
 
+    def _refuse_two_directions(self, entries: Iterable[Entry]) -> None:
+        first: dict[tuple[str, str], Criterion] = {}
+        for entry in entries:
+            criterion = entry.case.criterion
+            if first.setdefault((criterion.name, criterion.rubric), criterion) != criterion:
+                raise InputError(
+                    f"{self.source}, row {entry.number}: higher_is_better differs from earlier "
+                    f"rows of {criterion.name!r}. Give it on all of them, or in a criterion file."
+                )
+
     def _named_by_rows(self) -> dict[str, str]:
         names = {str(fields.get("criteria_name") or "") for _, _, fields in self._rows()}
         return {normalise(name): name for name in names if name.strip()}
 
-    def _refuse_unmatched_names(self) -> None:
+    def _refuse_unmatched_names(self, also_from_files: bool = False) -> None:
         named = self._named_by_rows() if self._chosen else {}
         # A criterion file may hold more than the rows use, but a name was typed to be matched.
-        wanted = self._names if self._chosen.keys() & named else self._chosen
+        wanted = (
+            self._names if self._chosen.keys() & named and not also_from_files else self._chosen
+        )
         for key, name in wanted.items():
             if named and key not in named:
                 raise InputError(

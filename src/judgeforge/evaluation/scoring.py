@@ -51,7 +51,7 @@ def write_verdicts(
         raise InputError(f"{out} is the input itself. Choose another --out.")
     with (
         replacing(out) as scratch,
-        scratch.open("w", encoding="utf-8", errors="backslashreplace") as file,
+        scratch.open("w", encoding="utf-8") as file,
         tqdm(total=count, desc=f"scoring ({mode})", unit="row", delay=1, smoothing=0.05) as bar,
     ):
         while window := list(islice(remaining, WINDOW_ROWS)):

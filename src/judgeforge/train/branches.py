@@ -12,8 +12,10 @@ from dataclasses import dataclass, field
 
 from judgeforge.core.rating import Rating
 from judgeforge.core.renderer import Renderer
-from judgeforge.core.tokens import Tokens
-from judgeforge.trees.packing import Branch, Row, continuation, in_prefix_order, pack
+from judgeforge.core.tokens import Tokens, as_tokens
+from judgeforge.trees.packing import Branch, Row, also_reading, continuation, in_prefix_order, pack
+
+_FLAT_SET = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,8 @@ class Leaf:
     level: int
     share: float
     """Of its rating's branches, so that a row can count the ratings in it."""
+    reads_levels: bool
+    """Whether the branch's last reads are the rubric's levels. One branch of a rating has them."""
 
 
 @dataclass
@@ -38,16 +42,19 @@ class BranchMaker:
     def rows(self, ratings: Iterable[Rating], seed: int, tokens: int, share: bool) -> Iterator[Row]:
         """Packed rows, each made when it is needed, with the trees in a seeded order.
 
-        Flat samples gain nothing from their siblings, so their ratings are shuffled one by one.
+        Flat samples gain nothing from their tree. They go by criterion instead, in random sets,
+        so that a row still holds answers to rank.
         """
-        groups: dict[tuple[str, ...], list[Rating]] = defaultdict(list)
+        chance = random.Random(seed)
+        by_key: dict[str, list[Rating]] = defaultdict(list)
         for rating in ratings:
-            case = rating.case
-            own = () if share else (case.answer, case.criterion.name)
-            groups[case.instruction, *own].append(rating)
-        keys = sorted(groups)
-        random.Random(seed).shuffle(keys)
-        return pack((branch for key in keys for branch in self.tree(groups[key])), tokens, share)
+            by_key[rating.case.instruction if share else rating.case.criterion.name].append(rating)
+        groups = [by_key[key] for key in sorted(by_key)]
+        if not share:
+            groups = [chance.sample(group, len(group)) for group in groups]
+            groups = [g[n : n + _FLAT_SET] for g in groups for n in range(0, len(g), _FLAT_SET)]
+        chance.shuffle(groups)
+        return pack((branch for group in groups for branch in self.tree(group)), tokens, share)
 
     def tree(self, ratings: Sequence[Rating]) -> list[Branch]:
         prompts = self.renderer.prompts([rating.case for rating in ratings])
@@ -57,7 +64,7 @@ class BranchMaker:
     def _of(self, rating: Rating, prompt: Tokens) -> list[Branch]:
         """A sample past `max_length` is left out and counted. Cutting it would lose its score."""
         renderer = self.renderer
-        fast_start = renderer.fast_form(rating.case.criterion.levels).ending.length_after(prompt)
+        form = renderer.fast_form(rating.case.criterion.levels)
 
         def sample(comment: str, level: int) -> Tokens:
             return renderer.ending(renderer.reply(comment, level)).after(prompt)
@@ -74,12 +81,11 @@ class BranchMaker:
         fitting = [item for item in explained if len(item[2]) <= self.max_length]
         self.left_out["comments"] += len(explained) - len(fitting)
         replies = fast + [(*item, self.think_weight / len(fitting)) for item in fitting]
-        return [
-            continuation(
-                tokens,
-                len(prompt) if comment else fast_start,
-                weight,
-                Leaf(rating, comment, level, 1 / len(replies)),
-            )
-            for comment, level, tokens, weight in replies
-        ]
+        branches = []
+        for comment, level, tokens, weight in replies:
+            rivals = None if branches else form.reader.first_tokens
+            leaf = Leaf(rating, comment, level, 1 / len(replies), reads_levels=bool(rivals))
+            start = len(prompt) if comment else form.ending.length_after(prompt)
+            branch = continuation(tokens, start, weight, leaf)
+            branches.append(also_reading(branch, as_tokens(rivals)) if rivals else branch)
+        return branches

@@ -63,6 +63,21 @@ def train_grpo(
         return output.result or _train(trainee, prepared, config, output)
 
 
+def check_grpo_fits(data: Path, model: str, out: Path, config: GrpoConfig) -> None:
+    """Refuse now a GRPO stage that could not run on the judge that `sft` is about to make."""
+    prepared, trainee = open_prepared(data), find_trainee(model, config, out)
+    ratings = _shuffled(prepared, config)
+    if any(rating.explained for rating in ratings):
+        renderer = renderer_for(trainee.record, trainee.tokenizer)
+        _plan(trainee, config, _prompts(ratings, renderer, trainee.max_length, config)[2])
+
+
+def _shuffled(data: Prepared, config: GrpoConfig) -> list[Rating]:
+    ratings = data.ratings("train")
+    random.Random(config.seed).shuffle(ratings)
+    return ratings
+
+
 class JudgeGrpoTrainer(OnBudget, TreeGrpoTrainer):
     """Counts flat groups, and stops a run in which all of them stay flat."""
 
@@ -102,12 +117,10 @@ def _train(trainee: Trainee, data: Prepared, config: GrpoConfig, output: Output)
         data_fingerprint=trainee.record.data_fingerprint or data.fingerprint,
     )
     renderer = renderer_for(record, trainee.tokenizer)
-    ratings = data.ratings("train")
-    random.Random(config.seed).shuffle(ratings)
+    ratings = _shuffled(data, config)
     prompts, too_long, longest = _prompts(ratings, renderer, trainee.max_length, config)
     prompts_per_step = min(config.prompts_per_step, len(prompts))
-    use_vllm = vllm_is_usable() if config.use_vllm is None else config.use_vllm
-    checkpointing, vllm_settings = _plan(trainee, config, longest, use_vllm)
+    checkpointing, vllm_settings = _plan(trainee, config, longest)
 
     model = trainee.load()
     kernel = trainee.kernel_for(model)
@@ -124,7 +137,6 @@ def _train(trainee: Trainee, data: Prepared, config: GrpoConfig, output: Output)
         temperature=config.temperature,
         beta=config.beta,
         scale_rewards="none",  # a near miss should move the judge less than a wide one
-        use_vllm=use_vllm,
         **vllm_settings,
     )
     trainer = JudgeGrpoTrainer(
@@ -153,7 +165,7 @@ def _train(trainee: Trainee, data: Prepared, config: GrpoConfig, output: Output)
         "flat_groups": counts["flat_groups"] / counts["groups"],
         "stopped": trainer.stopped,
         "too_long": too_long,
-        "generator": "vllm" if use_vllm else "transformers",
+        "generator": "vllm" if vllm_settings else "transformers",
     }
     output.finish(result, trainee.stage(model, renderer, output.folder))
     return result
@@ -192,15 +204,16 @@ def _prompts(
     return rows, too_long, longest
 
 
-def _plan(
-    trainee: Trainee, config: GrpoConfig, longest: int, use_vllm: bool
-) -> tuple[bool, dict[str, Any]]:
+def _plan(trainee: Trainee, config: GrpoConfig, longest: int) -> tuple[bool, dict[str, Any]]:
     """(whether to checkpoint, TRL's settings for a vLLM on the same card)."""
     use = memory.footprint(trainee.shape, trainee.dtype, trainee.device, config.lora_rank)
     free, settings = memory.free_bytes(trainee.device), dict[str, Any]()
+    use_vllm = vllm_is_usable() if config.use_vllm is None else config.use_vllm
     if use_vllm:
+        import vllm  # noqa: F401  (its absence names the `vllm` extra)
+
         context = longest + config.max_new_tokens
-        settings = {"vllm_mode": "colocate", "vllm_max_model_length": context}
+        settings = {"use_vllm": True, "vllm_mode": "colocate", "vllm_max_model_length": context}
     if use_vllm and trainee.device.type == "cuda":
         total = torch.cuda.get_device_properties(trainee.device).total_memory
         taken = memory.vllm_bytes(trainee.shape, use, total, context)

@@ -11,7 +11,8 @@ from judgeforge.trees.attention import KEPT_KEYS
 from judgeforge.trees.forward import LOGITS_AT_ONCE
 
 GIGABYTE = 2**30
-_USABLE_SHARE = 0.85  # allocators fragment
+_FRAGMENTATION = 1.25  # what an allocator takes for each byte of activations
+_RESERVE = GIGABYTE // 2  # kernels and their workspaces
 _VLLM_SCRATCH = GIGABYTE
 _BYTES_PER_LOGIT = 14  # the logits, their log-softmax in float32, and the gradients of both
 _BYTES_PER_LORA_WEIGHT = 16  # float32: the weight, its gradient and Adam's two moments
@@ -29,11 +30,11 @@ class Footprint:
 
     def row_tokens(self, free: int, checkpointing: bool) -> int:
         per_token = self.per_token_checkpointed if checkpointing else self.per_token
-        return int((free * _USABLE_SHARE - self.weights - self.fixed) // per_token)
+        return int((free - self.needed(0, checkpointing)) // (per_token * _FRAGMENTATION))
 
     def needed(self, tokens: int, checkpointing: bool) -> int:
         per_token = self.per_token_checkpointed if checkpointing else self.per_token
-        return int((self.weights + self.fixed + tokens * per_token) / _USABLE_SHARE)
+        return int(self.weights + self.fixed + _RESERVE + tokens * per_token * _FRAGMENTATION)
 
 
 def footprint(

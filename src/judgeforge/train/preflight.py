@@ -21,7 +21,8 @@ def check_tokens(row: Row, renderer: Renderer) -> None:
     for branch in islice(row.branches(), _BRANCHES_CHECKED):
         leaf: Leaf = branch.tag
         case, reply = leaf.rating.case, renderer.reply(leaf.comment, leaf.level)
-        trained = np.append(branch.tokens, branch.targets[-1])
+        at, targets = branch.at[branch.weights > 0], branch.targets[branch.weights > 0]
+        trained = np.append(branch.tokens, targets[-1])
         if not np.array_equal(trained, renderer.encode(renderer.text(case, reply))):
             raise JudgeforgeError("A packed sample differs from its chat tokenized whole.")
 
@@ -35,8 +36,8 @@ def check_tokens(row: Row, renderer: Renderer) -> None:
                 f"the trained sample: it ends in {renderer.decode(served[-6:])!r}."
             )
 
-        supervised, intended = renderer.decode(branch.targets), reply.removeprefix(given)
-        follows_prompt = np.array_equal(branch.at + 1, np.arange(len(served), len(trained)))
+        supervised, intended = renderer.decode(targets), reply.removeprefix(given)
+        follows_prompt = np.array_equal(at + 1, np.arange(len(served), len(trained)))
         # Decoding what was encoded allows for a tokenizer that normalises text.
         expected = renderer.decode(renderer.encode(intended))
         if not follows_prompt or supervised.strip() != expected.strip():

@@ -55,8 +55,10 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
     renderer = renderer_for(_record(trainee, data, ratings, config), trainee.tokenizer)
     maker = BranchMaker(renderer, trainee.max_length, config.think_weight)
     sample = _sample(ratings, maker)
+    # Where some are past the limit, others may come right up to it.
+    longest = maker.max_length if +maker.left_out else len(sample[-1].tokens)
     row_tokens, accumulation, checkpointing = output.remembered(
-        "rows", _plan(trainee, config, sample)
+        "rows", _plan(trainee, config, sample, longest)
     )
 
     model = trainee.load(config.qlora)
@@ -87,10 +89,11 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
         rows,
         chain([first], held) if first else None,
         kernel,
+        config.rank_weight,
         budget,
         trainer_arguments(trainee, output.folder, budget, checkpointing)
         | {
-            "learning_rate": config.learning_rate or (5e-4 if narrow else 2e-4),
+            "learning_rate": config.learning_rate or (1.5e-3 if narrow else 2e-4),
             "gradient_accumulation_steps": accumulation,
         },
     )
@@ -164,7 +167,9 @@ def _sample(ratings: Sequence[Rating], maker: BranchMaker) -> list[Branch]:
     return sorted(branches, key=lambda branch: len(branch.tokens))
 
 
-def _plan(trainee: Trainee, config: SftConfig, sample: Sequence[Branch]) -> tuple[int, int, bool]:
+def _plan(
+    trainee: Trainee, config: SftConfig, sample: Sequence[Branch], longest: int
+) -> tuple[int, int, bool]:
     """(row length, rows in a step, whether to checkpoint). A row should hold several trunks."""
     typical = median(len(branch.tokens) for branch in sample)
     ideal = min(max(1024 * round(6 * typical / 1024), 1024), 16_384)
@@ -176,7 +181,7 @@ def _plan(trainee: Trainee, config: SftConfig, sample: Sequence[Branch]) -> tupl
         use,
         memory.free_bytes(trainee.device),
         config.row_tokens or min(batch_tokens, 16_384),
-        len(sample[-1].tokens),
+        longest,
         config.activation_checkpointing,
         "a lower sft.max_length" + ", or sft.qlora=true" * (not config.qlora),
     )

@@ -1,6 +1,7 @@
 """TRL's `SFTTrainer`, with a packed row of tries as its micro-batch."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -9,9 +10,9 @@ from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
 from judgeforge.train.budget import UNBOUNDED_STEPS, Budget
+from judgeforge.train.loss import row_loss
 from judgeforge.train.trl_common import OnBudget, on_one_device
 from judgeforge.trees.attention import Kernel
-from judgeforge.trees.forward import weighted_loss
 from judgeforge.trees.packing import Row
 
 # Validation rows for each training row. A forward pass is cheap, so this is a tenth of the time.
@@ -28,10 +29,12 @@ class TreeSftTrainer(OnBudget, SFTTrainer):
         rows: Sequence[Row],
         validation: Iterator[Row] | None,
         kernel: Kernel | None,
+        rank_weight: float,
         budget: Budget,
         arguments: dict[str, Any],
     ) -> None:
-        self.kernel, self._validation = kernel, validation
+        self._loss = partial(row_loss, kernel=kernel, rank_weight=rank_weight)
+        self._validation = validation
         indices = Dataset.from_dict({"index": range(len(rows))})
         if validation is not None:
             arguments = arguments | {
@@ -65,7 +68,7 @@ class TreeSftTrainer(OnBudget, SFTTrainer):
         self.budget.progress.add("tokens", len(row))
         self.budget.progress.add("attended", len(row) + int(row.positions.sum()))
         # Gradients are averaged over processes, and the weight is already their total.
-        return weighted_loss(model, row, self.kernel) * self.args.world_size / num_items_in_batch
+        return self._loss(model, row) * self.args.world_size / num_items_in_batch
 
     def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> torch.Tensor:
         """The step's total weight, over its accumulated rows and all processes."""
@@ -83,7 +86,7 @@ class TreeSftTrainer(OnBudget, SFTTrainer):
         self.model.eval()
         with torch.no_grad():
             rows = self._validation_rows
-            total = sum(weighted_loss(self.model, row, self.kernel).item() for row in rows)
+            total = sum(self._loss(self.model, row).item() for row in rows)
         metrics = {"eval_loss": total / sum(float(row.weights.sum()) for row in rows)}
         self.log(metrics)
         self.control = self.callback_handler.on_evaluate(

@@ -22,6 +22,7 @@ from judgeforge.backends.models import (
     load_model,
     load_shape,
     load_tokenizer,
+    save_adapter,
 )
 from judgeforge.backends.probes import take_probes
 from judgeforge.core.config import TrainConfig
@@ -110,14 +111,16 @@ class Trainee:
     def stage(self, model: Any, renderer: Renderer, folder: Path, qlora: bool = False) -> Path:
         """Write the whole judge into a staging folder inside `folder`."""
         staged = staging(folder)
-        model.save_pretrained(staged, selected_adapters=["default"], save_embedding_layers=False)
+        save_adapter(model, self.weights, staged)
         load_tokenizer(self.source, self.weights).save_pretrained(staged)
         if qlora:  # the judge is served on the full base, which need not fit on the GPU
             weights = Weights(self.weights.model, self.weights.revision, staged)
             model = load_model(weights, torch.device("cpu"), self.dtype)
             accept_rows(model)
         with self.autocast():
-            probes = take_probes(LocalBackend(model.eval(), renderer, None), renderer)
+            probes = take_probes(
+                LocalBackend(model.eval(), renderer, None), renderer, model.disable_adapter()
+            )
         record = renderer.record.changed(probes=probes)
         record.save(staged)
         write_card(staged, record, merged=False)

@@ -68,12 +68,6 @@ def read_row(
     return Reads(*model(row=row, kernel=kernel, read_temperature=temperature, read_entropy=entropy))
 
 
-def weighted_loss(model: Any, row: Row, kernel: Kernel | None) -> Tensor:
-    """The cross-entropy of the row's reads, summed by their weights."""
-    logprobs = read_row(model, row, kernel).logprobs
-    return -(logprobs * torch.from_numpy(row.weights).to(logprobs.device)).sum()
-
-
 def hidden_states(
     model: Any, tokens: Tensor, positions: Tensor, attend: Attend, forks: Forks | None = None
 ) -> Tensor:

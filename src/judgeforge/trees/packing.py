@@ -5,7 +5,7 @@ A node's position is its depth. Node `q` attends to node `k` when `k <= q < reac
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,18 +26,31 @@ class Branch:
     tokens: Tokens
     at: Indices
     targets: Tokens
-    weight: float = 1.0
+    weights: NDArray[np.float32]
     tag: Any = None
 
 
 def continuation(tokens: Tokens, start: int, weight: float = 1.0, tag: Any = None) -> Branch:
     """A branch that reads `tokens[start:]`, each token given all before it."""
-    return Branch(tokens[:-1], np.arange(start - 1, len(tokens) - 1), tokens[start:], weight, tag)
+    at = np.arange(start - 1, len(tokens) - 1)
+    return Branch(tokens[:-1], at, tokens[start:], np.full(len(at), weight, np.float32), tag)
 
 
 def next_token(prompt: Tokens, candidates: Tokens, tag: Any = None) -> Branch:
     """A branch that reads each candidate as the token after `prompt`."""
-    return Branch(prompt, np.full(len(candidates), len(prompt) - 1), candidates, tag=tag)
+    at = np.full(len(candidates), len(prompt) - 1)
+    return Branch(prompt, at, candidates, np.zeros(len(at), np.float32), tag)
+
+
+def also_reading(branch: Branch, candidates: Tokens) -> Branch:
+    """The branch with further, weightless reads: the rivals of its first target."""
+    extra = next_token(branch.tokens[: branch.at[0] + 1], candidates)
+    return replace(
+        branch,
+        at=np.concatenate([branch.at, extra.at]),
+        targets=np.concatenate([branch.targets, extra.targets]),
+        weights=np.concatenate([branch.weights, extra.weights]),
+    )
 
 
 @dataclass(frozen=True)
@@ -69,7 +82,7 @@ class Row:
                 self.tokens[self.path(int(sources.max()))],
                 self.positions[sources].astype(np.int64),
                 self.targets[start : start + count],
-                float(self.weights[start]),
+                self.weights[start : start + count],
                 tag,
             )
             start += count
@@ -99,15 +112,14 @@ def lay_out(branches: Sequence[Branch], share: bool = True) -> Row:
         positions.append(np.arange(shared, len(branch.tokens), dtype=np.int32))
         sources.append(path[branch.at])
         previous = branch.tokens
-    counts = [len(branch.targets) for branch in branches]
     return Row(
         tokens=np.concatenate(tokens),
         positions=np.concatenate(positions),
         reach=reach[:size].copy(),
         sources=np.concatenate(sources),
         targets=np.concatenate([branch.targets for branch in branches]),
-        weights=np.repeat(np.array([branch.weight for branch in branches], np.float32), counts),
-        read_counts=tuple(counts),
+        weights=np.concatenate([branch.weights for branch in branches]),
+        read_counts=tuple(len(branch.targets) for branch in branches),
         tags=tuple(branch.tag for branch in branches),
     )
 

@@ -1,0 +1,42 @@
+"""Running a stage in a process of its own, since only an exit makes vLLM give a GPU back."""
+
+import logging
+import multiprocessing
+import os
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import ParamSpec, TypeVar
+
+import torch
+
+from judgeforge.core.errors import JudgeforgeError
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def uses_gpu() -> bool:
+    return torch.cuda.is_available()
+
+
+def releasing_gpu(
+    stage: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result:
+    if not uses_gpu():
+        return stage(*args, **kwargs)
+    level = logging.getLogger("judgeforge").getEffectiveLevel()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, (level,)) as pool:
+        try:
+            return pool.submit(stage, *args, **kwargs).result()
+        except BrokenProcessPool as error:
+            raise JudgeforgeError(
+                "A stage's process died. Run again to go on from there."
+            ) from error
+
+
+def _start(level: int) -> None:
+    os.dup2(2, 1)  # standard output is the parent's, for its result
+    logger = logging.getLogger("judgeforge")
+    logger.setLevel(level)
+    logger.addHandler(logging.StreamHandler())
