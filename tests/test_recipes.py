@@ -105,7 +105,9 @@ def test_run_skips_grpo_for_a_fast_only_judge_and_says_why(base, tmp_path):
     overrides = (f"ratings={source}", f"model={base}", f"out={tmp_path / 'run'}", *SMALL)
     summary = cli_json("run", CONFIGS / "own_ratings.yaml", *overrides)
     assert "no comments" in summary["grpo"]["skipped"]
-    assert {(e["split"], e["mode"]) for e in summary["eval"]} == {("test", "fast")}
+    assert {(e["split"], e["mode"]) for e in summary["eval"] if e["judge"] == "trained"} == {
+        ("test", "fast")
+    }
 
 
 def test_the_pollux_recipe_runs_on_real_rows_with_a_small_model(tmp_path):

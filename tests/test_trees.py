@@ -92,7 +92,7 @@ def test_they_do_with_every_way_of_saving_memory(architecture, monkeypatch):
     monkeypatch.setattr(attention, "KEPT_KEYS", 0)
     plain = with_lora(architecture)
     model = ready(plain).train()
-    model.gradient_checkpointing_enable()
+    model.activation_checkpointing_enable()
     assert_equals_plain(plain, model, "matmul")
 
 

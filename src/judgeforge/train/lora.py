@@ -16,13 +16,14 @@ class FusedLinear(Linear):
             return super().forward(inputs, *args, **kwargs)
         name, flat = names[0], inputs.flatten(0, -2)
         output = self.base_layer(flat)
-        low_rank = self.lora_A[name](self.lora_dropout[name](flat)) * self.scaling[name]
-        output.addmm_(low_rank, self.lora_B[name].weight.to(output.dtype).T)
+        down, up = (part[name].weight.to(output.dtype) for part in (self.lora_A, self.lora_B))
+        low_rank = self.lora_dropout[name](flat) @ down.T * self.scaling[name]
+        output.addmm_(low_rank, up.T)
         return output.unflatten(0, inputs.shape[:-1])
 
 
 def fuse_lora(model: torch.nn.Module) -> None:
-    """Applies to plain LoRA on unquantised layers. A bfloat16 model must run under autocast."""
+    """Applies to plain LoRA on unquantised layers. The update takes the precision of the base."""
     for module in model.modules():
         if (
             type(module) is Linear

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import PrinterCallback, ProgressCallback
+from transformers import PrinterCallback, ProgressCallback, TrainingArguments
 from transformers.integrations import get_available_reporting_integrations
 
 from judgeforge.core.config import TrainConfig
@@ -12,6 +12,9 @@ from judgeforge.core.errors import InputError
 from judgeforge.train.budget import UNBOUNDED_STEPS, Budget
 from judgeforge.train.trainee import Trainee
 
+# transformers 5.23 renamed it, and vLLM can hold transformers below that.
+_RENAMED = hasattr(TrainingArguments, "activation_checkpointing")
+_CHECKPOINTING = "activation_checkpointing" if _RENAMED else "gradient_checkpointing"
 # Changing these does not change the judge, so a run resumes across them.
 _INCIDENTAL = {"report_to", "checkpoint_minutes", "activation_checkpointing", "compile"}
 
@@ -37,7 +40,7 @@ def trainer_arguments(
         "max_steps": budget.max_steps,
         "use_cpu": trainee.device.type == "cpu",
         "bf16": trainee.dtype == torch.bfloat16,
-        "gradient_checkpointing": checkpointing,
+        _CHECKPOINTING: checkpointing,
         "seed": trainee.config.seed,
         "report_to": [name for name in trainee.config.report_to if name != "none"],
         "logging_steps": 5,
