@@ -29,6 +29,10 @@ REAL_RATINGS = (
 
 def cpu_lines(ratings: Path, groups: list[str], scratch: Path) -> Iterator[Line]:
     mrbench = ratings / "mrbench.parquet"
+    if "scoring" in groups:
+        yield from scoring.compare(
+            workloads.typical_trees(mrbench, "instruction", 2), scratch / "scoring"
+        )
     for name, file, column, count in REAL_RATINGS if "sft" in groups else ():
         rows = workloads.typical_trees(ratings / file, column, count)
         yield sft.compare(f"sft, {name}", 6, SMOLLM2, rows, scratch / name)[0]
@@ -37,10 +41,6 @@ def cpu_lines(ratings: Path, groups: list[str], scratch: Path) -> Iterator[Line]
         yield sft.compare("sft, nothing shared", 1, SMOLLM2, rows, scratch / "unshared")[0]
     if "grpo" in groups:
         yield from grpo.compare(SMOLLM2, scratch / "grpo")
-    if "scoring" in groups:
-        yield from scoring.compare(
-            workloads.typical_trees(mrbench, "instruction", 2), scratch / "scoring"
-        )
 
 
 def gpu_lines(

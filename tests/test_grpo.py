@@ -137,7 +137,7 @@ def test_a_step_on_trees_gives_stock_trls_gradients(base, trained, tmp_path):
             AutoModelForCausalLM.from_pretrained(base), trained, is_trainable=True
         )
         if kind is TreeGrpoTrainer:
-            more["kernel"] = choose_kernel(model)
+            more["kernel"] = choose_kernel(model, training=True)
             more["encode"] = lambda texts: [as_tokens(tokenizer.encode(text)) for text in texts]
         config = GRPOConfig(
             tmp_path,

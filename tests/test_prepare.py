@@ -194,3 +194,11 @@ def test_pollux_is_asked_of_the_hub_at_its_pinned_revision(monkeypatch):
     monkeypatch.setattr(datasets, "load_dataset", load_dataset)
     assert list(read_rows("ai-forever/POLLUX")) == [(1, row())]
     assert asked.revision == "461c80411f8dac5ff82f4f363ee7db967305f7eb"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_jsonl_as_windows_saves_it_reads_the_same(tmp_path, encoding):
+    rows = [row(answer="Да\u2028нет"), row(answer="007")]
+    text = "".join(json.dumps(r, ensure_ascii=False) + "\r\n" for r in rows) + "\r\n"
+    (tmp_path / "r.jsonl").write_bytes(text.encode(encoding))
+    assert list(read_rows(str(tmp_path / "r.jsonl"))) == list(enumerate(rows, 1))

@@ -8,7 +8,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from support.tiny import tiny_model
 
-from judgeforge.backends.cpu import multiply_with_onednn
+from judgeforge.backends.cpu import tune_for_inference
 from judgeforge.core.tokens import as_tokens
 from judgeforge.train.lora import fuse_lora
 from judgeforge.train.loss import row_loss
@@ -123,9 +123,10 @@ def test_flex_attention_gives_the_same_forward_pass():
         assert loss.item() == pytest.approx(plain_loss(plain, samples()).item(), rel=1e-5)
 
 
-def test_onednn_gives_the_same_forward_pass():
+def test_a_model_tuned_for_a_cpu_gives_the_same_forward_pass(monkeypatch):
+    monkeypatch.setattr("judgeforge.backends.cpu._SLICE_TOKENS", 100)
     plain, model = tiny_model(), tiny_model()
-    multiply_with_onednn(model)
+    tune_for_inference(model)
     with torch.no_grad():
         loss = row_loss(model, row_of(samples()), choose_kernel(model))
         assert loss.item() == pytest.approx(plain_loss(plain, samples()).item(), rel=1e-5)

@@ -72,10 +72,13 @@ class Connection:
                 return read(index, reply["choices"][0])
             except openai.APIError as error:
                 self._stop_if_hopeless(error)
-                too_long = getattr(error, "status_code", 0) in (400, 413) and _TOO_LONG.search(
-                    str(error)
+                cause, refused = (
+                    self._describe(error),
+                    getattr(error, "status_code", 0) in (400, 413),
                 )
-                return Verdict("too_long" if too_long else "error", error=self._describe(error))
+                return Verdict(
+                    "too_long" if refused and _TOO_LONG.search(cause) else "error", error=cause
+                )
             except (LookupError, TypeError, ValueError, AttributeError) as error:
                 return Verdict("error", error=f"unexpected reply: {self._describe(error)}")
 
@@ -99,5 +102,7 @@ class Connection:
             ) from None
 
     def _describe(self, error: Exception) -> str:
+        body = getattr(error, "body", None)
         text = f"{type(error).__name__}: {error}"
+        text += f" - {body}" if body and " - " not in text else ""  # the client knows one form
         return (text.replace(self._key, "[key]") if self._key else text)[:500]

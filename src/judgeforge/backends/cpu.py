@@ -1,13 +1,18 @@
-"""Two settings without which a CPU spends much of its time on other things than arithmetic."""
+"""Settings without which a CPU spends much of its time on other things than arithmetic."""
 
 import ctypes
 import platform
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from judgeforge.trees import onednn
+
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_SLICE_TOKENS = 512
 
 
 def keep_freed_memory() -> None:
@@ -18,13 +23,14 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
-def multiply_with_onednn(model: torch.nn.Module) -> None:
-    """Run float32 linear layers, for inference only, on oneDNN. MKL is slower on AMD cores."""
-    if torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64"):
-        for module in model.modules():
-            if type(module) is torch.nn.Linear and module.weight.dtype == torch.float32:
-                module.forward = partial(_linear, module)
+def tune_for_inference(model: Any) -> None:
+    """Run a float32 model's linear layers on oneDNN, and its MLPs on what the cache holds."""
+    for module in model.modules():
+        if onednn.AVAILABLE and type(module) is torch.nn.Linear:
+            module.forward = partial(onednn.linear, weight=module.weight, bias=module.bias)  # type: ignore[method-assign]
+        elif type(module).__name__.endswith("MLP"):
+            module.forward = partial(_in_slices, module.forward)
 
 
-def _linear(module: torch.nn.Linear, inputs: Tensor) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(inputs, module.weight, module.bias, "none", [], "")
+def _in_slices(forward: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    return torch.cat([forward(part) for part in inputs.split(_SLICE_TOKENS, dim=-2)], dim=-2)

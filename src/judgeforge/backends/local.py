@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from judgeforge.backends.cpu import keep_freed_memory, multiply_with_onednn
+from judgeforge.backends.cpu import keep_freed_memory, tune_for_inference
 from judgeforge.backends.models import (
     Weights,
     default_device,
@@ -96,5 +96,5 @@ def load_local(weights: Weights, renderer: Renderer, device: str | None = None) 
         model = model.merge_and_unload()
     if place.type == "cpu":
         keep_freed_memory()
-        multiply_with_onednn(model)
+        tune_for_inference(model)
     return LocalBackend(model, renderer, choose_kernel(model))

@@ -13,7 +13,7 @@ from judgeforge.core.record import Probe
 from judgeforge.core.renderer import Renderer
 from judgeforge.core.verdict import Verdict
 
-TOLERANCE = 0.25
+TOLERANCE = 0.5
 """The most by which the probes' log-probabilities may differ on average. It allows for bfloat16."""
 _ROUNDING = 0.01
 

@@ -56,8 +56,8 @@ class PrepareConfig(ReadConfig):
     holdout_tasks: Names = ()
     holdout_criteria: Names = ()
     group_by: str | None = None
-    validation_share: float = Field(0.15, ge=0, lt=1)
-    test_share: float = Field(0.15, ge=0, lt=1)
+    validation_share: float = Field(default=0.15, ge=0, lt=1)
+    test_share: float = Field(default=0.15, ge=0, lt=1)
     template: TemplateName | None = None
     published_ood_ratings: PositiveInt | None = None
     seed: int = 0
@@ -101,7 +101,7 @@ class SftConfig(TrainConfig):
 class GrpoConfig(TrainConfig):
     learning_rate: PositiveFloat = 1e-5
     prompts_per_step: PositiveInt = 4
-    generations: int = Field(8, ge=2)
+    generations: int = Field(default=8, ge=2)
     max_new_tokens: PositiveInt = 512
     temperature: PositiveFloat = 1.0
     beta: NonNegativeFloat = 0.0

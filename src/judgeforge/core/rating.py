@@ -72,7 +72,7 @@ class Rating:
         ]
 
 
-def instruction_text(instruction: Instruction) -> str:
+def instruction_text(instruction: Any) -> str:
     """An instruction as the judge reads it. A conversation becomes a labelled transcript."""
     if isinstance(instruction, str):
         return instruction

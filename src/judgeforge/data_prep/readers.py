@@ -1,13 +1,16 @@
 """Rows from a file or a hub data set, one at a time."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from tqdm.auto import tqdm
 
 from judgeforge.core.errors import InputError
 from judgeforge.core.files import read_json
@@ -20,6 +23,7 @@ POLLUX_REVISION = "461c80411f8dac5ff82f4f363ee7db967305f7eb"
 
 _HUB_ID = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>[^:]+))?(?::(?P<split>\w+))?")
 _BATCH_ROWS = 1024
+_progress = partial(tqdm, desc="reading", unit="row", delay=2, leave=False)
 
 
 def read_rows(source: str) -> Iterator[tuple[int, Row]]:
@@ -43,16 +47,21 @@ def read_rows(source: str) -> Iterator[tuple[int, Row]]:
 def _parquet_rows(path: Path) -> Iterator[tuple[int, Row]]:
     try:
         with pq.ParquetFile(path) as file:
-            batches = file.iter_batches(_BATCH_ROWS)
-            yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+            rows = (row for batch in file.iter_batches(_BATCH_ROWS) for row in batch.to_pylist())
+            yield from enumerate(_progress(rows, total=file.metadata.num_rows), 1)
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path}: cannot be read as parquet: {error}") from error
 
 
 def _jsonl_rows(path: Path) -> Iterator[tuple[int, Row]]:
     try:
-        with path.open(encoding="utf-8-sig", newline=None) as lines:
+        with (
+            path.open("rb") as raw,
+            io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4])) as lines,
+            _progress(total=path.stat().st_size, unit="B", unit_scale=True) as bar,
+        ):
             for number, line in enumerate(lines, 1):
+                bar.update(raw.tell() - bar.n)
                 if line.strip():
                     yield number, _as_row(path, number, json.loads(line), "\\ud" in line.lower())
     except json.JSONDecodeError as error:
@@ -97,7 +106,7 @@ def _hub_rows(name: str, revision: str | None, split: str | None) -> Iterator[tu
     split = split or (next(iter(splits)) if len(splits) == 1 else None)
     if split not in splits:
         raise InputError(f"{name} has the splits {list(splits)}. Name one as {name}:SPLIT.")
-    yield from enumerate(splits[split], 1)
+    yield from enumerate(_progress(splits[split]), 1)
 
 
 _READERS = {

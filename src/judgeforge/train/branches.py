@@ -81,7 +81,7 @@ class BranchMaker:
         fitting = [item for item in explained if len(item[2]) <= self.max_length]
         self.left_out["comments"] += len(explained) - len(fitting)
         replies = fast + [(*item, self.think_weight / len(fitting)) for item in fitting]
-        branches = []
+        branches: list[Branch] = []
         for comment, level, tokens, weight in replies:
             rivals = None if branches else form.reader.first_tokens
             leaf = Leaf(rating, comment, level, 1 / len(replies), reads_levels=bool(rivals))

@@ -22,7 +22,7 @@ class FusedLinear(Linear):
         return output.unflatten(0, inputs.shape[:-1])
 
 
-def fuse_lora(model: torch.nn.Module) -> None:
+def fuse_lora(model: Any) -> None:
     """Applies to plain LoRA on unquantised layers. The update takes the precision of the base."""
     for module in model.modules():
         if (

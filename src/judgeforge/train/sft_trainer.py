@@ -21,6 +21,7 @@ _VALIDATION_SHARE = 0.25
 
 class TreeSftTrainer(OnBudget, SFTTrainer):
     loss_is_scaled_for_ga = True
+    control: Any
 
     def __init__(
         self,

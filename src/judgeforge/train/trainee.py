@@ -113,14 +113,15 @@ class Trainee:
         staged = staging(folder)
         save_adapter(model, self.weights, staged)
         load_tokenizer(self.source, self.weights).save_pretrained(staged)
-        if qlora:  # the judge is served on the full base, which need not fit on the GPU
+        # The judge is served on the full base, which need not fit on a GPU that trained in 4 bits.
+        # A CPU has room for float32, in which the probes carry no rounding of their own.
+        if qlora or self.device.type == "cpu":
             weights = Weights(self.weights.model, self.weights.revision, staged)
-            model = load_model(weights, torch.device("cpu"), self.dtype)
+            dtype = self.dtype if self.device.type == "cuda" else torch.float32
+            model = load_model(weights, torch.device("cpu"), dtype)
             accept_rows(model)
-        with self.autocast():
-            probes = take_probes(
-                LocalBackend(model.eval(), renderer, None), renderer, model.disable_adapter()
-            )
+        backend = LocalBackend(model.eval(), renderer, None)
+        probes = take_probes(backend, renderer, model.disable_adapter())
         record = renderer.record.changed(probes=probes)
         record.save(staged)
         write_card(staged, record, merged=False)

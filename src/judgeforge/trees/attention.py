@@ -14,9 +14,11 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from judgeforge.trees import onednn
+
 IMPLEMENTATION = "judgeforge_tree"
 
-Kernel = Literal["flex", "sdpa", "matmul"]
+Kernel = Literal["flex", "sdpa", "matmul", "onednn"]
 
 # Past this many keys, `matmul` recomputes a block's probabilities instead of keeping them.
 KEPT_KEYS = 1024
@@ -58,7 +60,7 @@ class TreeAttention:
         sizes = [mask.shape[1] for mask in blocks.masks]
         queries = query.split(self._block_size, dim=2)
         keys, values = (x.index_select(2, blocks.keys).split(sizes, dim=2) for x in (key, value))
-        attend = _by_matmul if self.kernel == "matmul" else _by_sdpa
+        attend = {"sdpa": _by_sdpa, "matmul": _by_matmul, "onednn": _by_onednn}[self.kernel]
         parts = zip(queries, keys, values, blocks.masks, strict=True)
         return torch.cat([attend(*part, scale).transpose(1, 2) for part in parts], 1).transpose(
             1, 2
@@ -122,6 +124,15 @@ def _by_matmul(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: f
     if mask.shape[1] > KEPT_KEYS and torch.is_grad_enabled():
         return checkpoint(attend, query, key, value, use_reentrant=False, preserve_rng_state=False)
     return attend(query, key, value)
+
+
+def _by_onednn(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float) -> Tensor:
+    outputs = []
+    groups = (query[0] * scale).unflatten(0, (key.shape[1], -1))
+    for queries, keys, values in zip(groups, key[0], value[0], strict=True):
+        weights = onednn.linear(queries, keys).add_(mask).softmax(-1)
+        outputs.append(onednn.linear(weights, values.T))
+    return torch.cat(outputs)[None]
 
 
 @cache

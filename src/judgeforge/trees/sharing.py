@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from judgeforge.core.tokens import as_tokens
+from judgeforge.trees import onednn
 from judgeforge.trees.attention import Kernel
 from judgeforge.trees.forward import accept_rows, causal_lm, read_row, use_tree_attention
 from judgeforge.trees.packing import Row, continuation, lay_out
@@ -55,6 +56,8 @@ def _candidates(model: Any, training: bool) -> list[Kernel]:
         return ["flex", "sdpa"]
     if model.device.type == "cpu" and model.dtype == torch.bfloat16:
         return ["matmul", "sdpa"]
+    if model.device.type == "cpu" and onednn.AVAILABLE and not training:
+        return ["onednn", "sdpa"]
     return ["sdpa"]
 
 
