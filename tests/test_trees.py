@@ -12,7 +12,7 @@ from judgeforge.backends.cpu import tune_for_inference
 from judgeforge.core.tokens import as_tokens
 from judgeforge.train.lora import fuse_lora
 from judgeforge.train.loss import row_loss
-from judgeforge.trees import attention, forward
+from judgeforge.trees import attention, forward, onednn
 from judgeforge.trees.compiling import compile_layers
 from judgeforge.trees.forward import read_row
 from judgeforge.trees.generation import generate
@@ -123,12 +123,15 @@ def test_flex_attention_gives_the_same_forward_pass():
         assert loss.item() == pytest.approx(plain_loss(plain, samples()).item(), rel=1e-5)
 
 
-def test_a_model_tuned_for_a_cpu_gives_the_same_forward_pass(monkeypatch):
-    monkeypatch.setattr("judgeforge.backends.cpu._SLICE_TOKENS", 100)
-    plain, model = tiny_model(), tiny_model()
+@pytest.mark.parametrize("architecture", SHARING)
+def test_a_model_tuned_for_a_cpu_gives_the_same_forward_pass(monkeypatch, architecture):
+    monkeypatch.setattr("judgeforge.trees.streaming.SLICE_TOKENS", 37)
+    plain, model = tiny_model(architecture), tiny_model(architecture)
     tune_for_inference(model)
     with torch.no_grad():
-        loss = row_loss(model, row_of(samples()), choose_kernel(model))
+        kernel = choose_kernel(model)
+        assert kernel == ("onednn" if onednn.AVAILABLE else "sdpa")
+        loss = row_loss(model, row_of(samples()), kernel)
         assert loss.item() == pytest.approx(plain_loss(plain, samples()).item(), rel=1e-5)
 
 

@@ -2,17 +2,14 @@
 
 import ctypes
 import platform
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from judgeforge.trees import onednn
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-_SLICE_TOKENS = 512
 
 
 def keep_freed_memory() -> None:
@@ -24,13 +21,9 @@ def keep_freed_memory() -> None:
 
 
 def tune_for_inference(model: Any) -> None:
-    """Run a float32 model's linear layers on oneDNN, and its MLPs on what the cache holds."""
+    """Run a float32 model's linear layers on oneDNN."""
     for module in model.modules():
         if onednn.AVAILABLE and type(module) is torch.nn.Linear:
+            if module is not model.get_output_embeddings():  # which may be the input's too
+                module.weight.data = module.weight.data.T.contiguous().T  # oneDNN's faster layout
             module.forward = partial(onednn.linear, weight=module.weight, bias=module.bias)  # type: ignore[method-assign]
-        elif type(module).__name__.endswith("MLP"):
-            module.forward = partial(_in_slices, module.forward)
-
-
-def _in_slices(forward: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
-    return torch.cat([forward(part) for part in inputs.split(_SLICE_TOKENS, dim=-2)], dim=-2)

@@ -79,7 +79,7 @@ class LocalBackend:
 def _row_tokens(prompts: Sequence[Tokens]) -> int:
     """Room for several trunks, so that repeating one costs little."""
     longest = max(map(len, prompts), default=0)
-    return min(max(ROW_TOKENS, 4 * longest), 4 * ROW_TOKENS)
+    return min(max(ROW_TOKENS, 8 * longest), 4 * ROW_TOKENS)
 
 
 def load_local(weights: Weights, renderer: Renderer, device: str | None = None) -> LocalBackend:

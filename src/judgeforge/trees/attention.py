@@ -1,6 +1,6 @@
 """Attention over a row of tries, plugged into transformers through `AttentionInterface`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, Protocol
@@ -34,16 +34,30 @@ class Attend(Protocol):
 
 @dataclass(frozen=True)
 class _Blocks:
-    keys: Tensor
-    """The nodes that each block of queries can see, block after block."""
+    nodes: list[Tensor]
+    """Those that each block of queries can see."""
     masks: list[Tensor]
+
+    def gather(self, states: Tensor) -> Iterable[Tensor]:
+        """Each block's keys or values, made as they are needed, so that they stay in the cache."""
+        if states.requires_grad:  # one gather has one scatter as its backward pass
+            sizes = [len(nodes) for nodes in self.nodes]
+            return states.index_select(2, torch.cat(self.nodes)).split(sizes, dim=2)
+        by_node = states.transpose(1, 2).contiguous()[0]
+        return (by_node.index_select(0, nodes).transpose(0, 1)[None] for nodes in self.nodes)
 
 
 class TreeAttention:
-    """The attention of one row. Its masks are built once and serve every layer."""
+    """The attention of one row. Its masks are built once and serve every layer.
 
-    def __init__(self, positions: Tensor, reach: Tensor, kernel: Kernel) -> None:
+    Nodes before `first_query` are keys only.
+    """
+
+    def __init__(
+        self, positions: Tensor, reach: Tensor, kernel: Kernel, first_query: int = 0
+    ) -> None:
         self.positions, self.reach, self.kernel = positions, reach, kernel
+        self._first_query = first_query
         self._block_size = 128 if reach.device.type == "cpu" else 1024
         self._blocks: dict[int | None, _Blocks] = {}
         self._block_masks: dict[int | None, BlockMask] = {}
@@ -57,9 +71,8 @@ class TreeAttention:
             return flex(query, key, value, block_mask=mask, scale=scale, enable_gqa=True)
 
         blocks = self._blocks_for(window, query.dtype)
-        sizes = [mask.shape[1] for mask in blocks.masks]
         queries = query.split(self._block_size, dim=2)
-        keys, values = (x.index_select(2, blocks.keys).split(sizes, dim=2) for x in (key, value))
+        keys, values = blocks.gather(key), blocks.gather(value)
         attend = {"sdpa": _by_sdpa, "matmul": _by_matmul, "onednn": _by_onednn}[self.kernel]
         parts = zip(queries, keys, values, blocks.masks, strict=True)
         return torch.cat([attend(*part, scale).transpose(1, 2) for part in parts], 1).transpose(
@@ -94,12 +107,12 @@ class TreeAttention:
         if window not in self._blocks:
             nodes = torch.arange(len(self.reach), device=self.reach.device)
             keys, masks = [], []
-            for queries in nodes.split(self._block_size):
+            for queries in nodes[self._first_query :].split(self._block_size):
                 seen = nodes[(nodes <= queries[-1]) & (self.reach > queries[0])]
                 hidden = ~self.visible(queries[:, None], seen[None, :], window)
                 keys.append(seen)
                 masks.append(torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf))
-            self._blocks[window] = _Blocks(torch.cat(keys), masks)
+            self._blocks[window] = _Blocks(keys, masks)
         return self._blocks[window]
 
 
@@ -130,8 +143,8 @@ def _by_onednn(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: f
     outputs = []
     groups = (query[0] * scale).unflatten(0, (key.shape[1], -1))
     for queries, keys, values in zip(groups, key[0], value[0], strict=True):
-        weights = onednn.linear(queries, keys).add_(mask).softmax(-1)
-        outputs.append(onednn.linear(weights, values.T))
+        weights = onednn.linear(queries, keys.contiguous()).add_(mask).softmax(-1)
+        outputs.append(onednn.linear(weights, values.contiguous().T))
     return torch.cat(outputs)[None]
 
 

@@ -14,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from judgeforge.trees.attention import IMPLEMENTATION, Attend, Kernel, TreeAttention
 from judgeforge.trees.packing import Row
 from judgeforge.trees.recurrent import Forks, fork_recurrent_layers
+from judgeforge.trees.streaming import in_slices
 
 # The most logits held at once. Beyond it they are made in chunks, and again for the backward pass.
 LOGITS_AT_ONCE = 2**26
@@ -93,7 +94,8 @@ def is_recurrent(model: Any) -> bool:
     return "linear_attention" in (getattr(config, "layer_types", None) or ())
 
 
-def _read_tree(model: Any, row: Row, kernel: Kernel, temperature: float, entropy: bool) -> Reads:
+def _row_states(model: Any, row: Row, kernel: Kernel, nodes: Tensor) -> Tensor:
+    """The last layer's output at `nodes`, which are in ascending order."""
     device = model.device
     tokens, positions, reach = (
         on_device(x, device) for x in (row.tokens, row.positions, row.reach)
@@ -103,11 +105,22 @@ def _read_tree(model: Any, row: Row, kernel: Kernel, temperature: float, entropy
         extra = -len(row) % _FLEX_ROW_MULTIPLE
         tokens, positions = pad(tokens, (0, extra)), pad(positions, (0, extra))
         reach = torch.cat([reach, torch.arange(1, extra + 1, device=device) + len(row)])
-    hidden = hidden_states(model, tokens, positions, TreeAttention(positions, reach, kernel), forks)
+    elif device.type == "cpu" and not forks and not torch.is_grad_enabled():
+        states = []
+        for part, attend in in_slices(positions, reach, kernel):
+            wanted = nodes[(part.start <= nodes) & (nodes < part.stop)] - part.start
+            states.append(hidden_states(model, tokens[part], positions[part], attend)[wanted])
+        return torch.cat(states)
+    attend = TreeAttention(positions, reach, kernel)
+    return hidden_states(model, tokens, positions, attend, forks)[nodes]
 
+
+def _read_tree(model: Any, row: Row, kernel: Kernel, temperature: float, entropy: bool) -> Reads:
     # A fork predicts several tokens, but is projected onto the vocabulary once.
+    device = model.device
     head = model.get_output_embeddings()
     nodes, node_of_read = np.unique(row.sources, return_inverse=True)
+    hidden = _row_states(model, row, kernel, on_device(nodes, device))
     chunk = max(1, LOGITS_AT_ONCE // head.weight.shape[0])
     recompute = len(nodes) > chunk and torch.is_grad_enabled()
 
@@ -115,7 +128,7 @@ def _read_tree(model: Any, row: Row, kernel: Kernel, temperature: float, entropy
         return tuple(_read_logits(head(states), index, targets, temperature, entropy))  # type: ignore[return-value]
 
     parts, order = [], []
-    for number, states in enumerate(hidden[on_device(nodes, device)].split(chunk)):
+    for number, states in enumerate(hidden.split(chunk)):
         reads = np.flatnonzero(node_of_read // chunk == number)
         inputs = (
             states,
