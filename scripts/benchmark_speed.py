@@ -21,7 +21,7 @@ from speed.measuring import SMOLLM2, Line, Timing, alone
 GROUPS = ("sft", "unshared", "grpo", "scoring")
 # Name, file, the column whose values are timed whole, and how many of them.
 REAL_RATINGS = (
-    ("MRBench", "mrbench.parquet", "instruction", 2),
+    ("MRBench", "mrbench.parquet", "instruction", 1),
     ("SummEval-OP", "summeval_op.parquet", "instruction", 1),
     ("TTCW", "ttcw.parquet", "answer", 1),
 )
@@ -37,7 +37,7 @@ def cpu_lines(ratings: Path, groups: list[str], scratch: Path) -> Iterator[Line]
         rows = workloads.typical_trees(ratings / file, column, count)
         yield sft.compare(f"sft, {name}", 6, SMOLLM2, rows, scratch / name)[0]
     if "unshared" in groups:
-        rows = workloads.unrelated(mrbench, 24)
+        rows = workloads.unrelated(mrbench, 16)
         yield sft.compare("sft, nothing shared", 1, SMOLLM2, rows, scratch / "unshared")[0]
     if "grpo" in groups:
         yield from grpo.compare(SMOLLM2, scratch / "grpo")

@@ -18,6 +18,7 @@ from judgeforge.trees.forward import read_row
 from judgeforge.trees.generation import generate
 from judgeforge.trees.packing import continuation, in_prefix_order, lay_out
 from judgeforge.trees.sharing import choose_kernel
+from judgeforge.trees.streaming import Trunk
 
 SHARING = ["llama", "qwen3", "qwen3-sliding", "qwen3.5"]
 
@@ -133,6 +134,24 @@ def test_a_model_tuned_for_a_cpu_gives_the_same_forward_pass(monkeypatch, archit
         assert kernel == ("onednn" if onednn.AVAILABLE else "sdpa")
         loss = row_loss(model, row_of(samples()), kernel)
         assert loss.item() == pytest.approx(plain_loss(plain, samples()).item(), rel=1e-5)
+
+
+def test_a_trunk_kept_from_the_last_row_is_skipped_and_changes_no_bit(monkeypatch):
+    monkeypatch.setattr("judgeforge.trees.streaming.SLICE_TOKENS", 16)
+    model, trunk, computed = tiny_model(), Trunk(), []
+    kernel = choose_kernel(model)
+    model.get_input_embeddings().register_forward_pre_hook(
+        lambda module, inputs: computed.append(inputs[0].numel())
+    )
+    first, sibling, stranger = (
+        row_of(samples()[part]) for part in (slice(4), slice(8, 12), slice(16, 20))
+    )
+    for row, skipped in ((first, 0), (sibling, 64), (stranger, 0)):
+        with torch.no_grad():
+            expected = read_row(model, row, kernel).logprobs
+            computed.clear()
+            assert torch.equal(read_row(model, row, kernel, trunk=trunk).logprobs, expected)
+        assert sum(computed) == len(row) - skipped
 
 
 def test_a_kernel_that_fails_its_check_gives_way_and_says_so(monkeypatch, caplog):

@@ -33,9 +33,10 @@ def compare(rows: tuple[Rows, Rows], scratch: Path) -> Iterator[Line]:
         for name, part in zip(("data", "warm"), rows, strict=True)
     )
     warm_up, long_rubrics = warm_up[:16], _long_rubrics()
+    long_warm_up, long_rubrics = long_rubrics[:8], long_rubrics[8:]
     merged = alone(_make_judge, scratch)
     local = alone(_local, merged, None, warm_up, real)
-    rubrics_first = alone(_local, merged, "rubrics_first", warm_up, long_rubrics)
+    rubrics_first = alone(_local, merged, "rubrics_first", long_warm_up, long_rubrics)
 
     with (
         mock.patch.dict(os.environ, VLLM_SERVER_DEV_MODE="1"),
@@ -43,7 +44,7 @@ def compare(rows: tuple[Rows, Rows], scratch: Path) -> Iterator[Line]:
     ):
         fast = _served(merged, url, None, warm_up, real)
         yield Line(f"fast scoring, `local`, {len(real)} MRBench ratings", 1, fast, local)
-        pollux = _served(merged, url, "pollux", warm_up, long_rubrics)
+        pollux = _served(merged, url, "pollux", long_warm_up, long_rubrics)
         yield Line("the same, rubrics first, 16 answers on 8 rubrics", 2, pollux, rubrics_first)
         for tokens, target in ((55, 2), (256, 5)):
             think = _served(merged, url, None, warm_up, real, tokens)
@@ -53,7 +54,7 @@ def compare(rows: tuple[Rows, Rows], scratch: Path) -> Iterator[Line]:
 def _long_rubrics() -> list[Case]:
     chance = random.Random(0)
     criteria = [Criterion(words(chance, 2), rubric(chance, 200)) for _ in range(8)]
-    texts = [(words(chance, 20), words(chance, 500)) for _ in range(16)]
+    texts = [(words(chance, 20), words(chance, 500)) for _ in range(1 + 16)]
     return [Case(*pair, criterion) for pair in texts for criterion in criteria]
 
 
@@ -90,10 +91,10 @@ def _seconds(judge: Judge, cases: Sequence[Case], mode: Any) -> float:
 def _local(
     folder: Path, template: str | None, warm_up: Sequence[Case], cases: Sequence[Case]
 ) -> Timing:
-    judge = Judge.load(folder, backend="local", device="cpu")
+    """The warm-up is on other answers. It leaves fixed rubrics cached, as they are in service."""
+    judge = _with_template(Judge.load(folder, backend="local", device="cpu"), template, cases)
     warm_up_seconds = _seconds(judge, warm_up, "fast")
-    seconds = _seconds(_with_template(judge, template, cases), cases, "fast")
-    return Timing(seconds, peak_gb(), "local", warm_up_seconds)
+    return Timing(_seconds(judge, cases, "fast"), peak_gb(), "local", warm_up_seconds)
 
 
 def _served(
@@ -112,7 +113,7 @@ def _served(
 
     with mock.patch.object(CompletionsBackend, "_body", of_full_length if thinking else body):
         judge.max_new_tokens = thinking
-        _seconds(judge, warm_up[:2] if thinking else warm_up, mode)
         reset = urllib.request.Request(url.removesuffix("/v1") + "/reset_prefix_cache", b"")
         urllib.request.urlopen(reset).close()
+        _seconds(judge, warm_up[:2] if thinking else warm_up, mode)
         return Timing(_seconds(judge, cases, mode), settings=f"vLLM, {mode}")

@@ -18,7 +18,7 @@ from speed.measuring import Line, Timing, alone, peak_gb, wait_for_device
 from speed.stock import checkpointing_if_needed, default_trainee, stock_arguments, stock_model
 from speed.workloads import Rows, prepared
 
-_TRIAL_CHARACTERS = 8_000  # on a CPU, each of the baseline's settings is tried on this much text
+_TRIAL_CHARACTERS = 4_000  # on a CPU, each of the baseline's settings is tried on this much text
 
 
 def compare(

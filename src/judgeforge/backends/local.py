@@ -23,6 +23,7 @@ from judgeforge.trees.forward import causal_lm, read_row
 from judgeforge.trees.generation import generate
 from judgeforge.trees.packing import in_prefix_order, next_token, pack
 from judgeforge.trees.sharing import choose_kernel
+from judgeforge.trees.streaming import Trunk
 
 ROW_TOKENS = 4096
 SEQUENCES_AT_ONCE = 32
@@ -36,7 +37,7 @@ class LocalBackend:
             inner.config.get_text_config(), "max_position_embeddings", None
         )
         self._stop = stop_tokens(renderer, inner.generation_config.eos_token_id)
-        self._lock = threading.Lock()
+        self._lock, self._trunk = threading.Lock(), Trunk()
 
     def next_logprobs(self, queries: Sequence[Query], advance: Advance) -> list[list[float]]:
         branches = [
@@ -46,7 +47,7 @@ class LocalBackend:
         results: list[list[float]] = [[] for _ in queries]
         for row in pack(in_prefix_order(branches), _row_tokens([q.prompt for q in queries])):
             with self._lock, torch.no_grad():
-                logprobs = read_row(self.model, row, self.kernel).logprobs
+                logprobs = read_row(self.model, row, self.kernel, trunk=self._trunk).logprobs
             for tag, values in zip(row.tags, logprobs.split(row.read_counts), strict=True):
                 results[tag] = values.tolist()
             advance(len(row.tags))

@@ -43,8 +43,14 @@ class _Blocks:
         if states.requires_grad:  # one gather has one scatter as its backward pass
             sizes = [len(nodes) for nodes in self.nodes]
             return states.index_select(2, torch.cat(self.nodes)).split(sizes, dim=2)
-        by_node = states.transpose(1, 2).contiguous()[0]
-        return (by_node.index_select(0, nodes).transpose(0, 1)[None] for nodes in self.nodes)
+        return (take(states, nodes) for nodes in self.nodes)
+
+
+def take(states: Tensor, nodes: Tensor) -> Tensor:
+    """The keys or values of some nodes, in ascending order. A row's first nodes need no copy."""
+    if states.is_cpu and (not len(nodes) or nodes[-1] == len(nodes) - 1):
+        return states[:, :, : len(nodes)]
+    return states.index_select(2, nodes)
 
 
 class TreeAttention:
@@ -58,7 +64,9 @@ class TreeAttention:
     ) -> None:
         self.positions, self.reach, self.kernel = positions, reach, kernel
         self._first_query = first_query
-        self._block_size = 128 if reach.device.type == "cpu" else 1024
+        self._block_size = 128 if reach.is_cpu else 1024
+        if kernel == "onednn" and first_query > KEPT_KEYS:  # it repacks the keys for each block
+            self._block_size = 256
         self._blocks: dict[int | None, _Blocks] = {}
         self._block_masks: dict[int | None, BlockMask] = {}
 
@@ -75,9 +83,8 @@ class TreeAttention:
         keys, values = blocks.gather(key), blocks.gather(value)
         attend = {"sdpa": _by_sdpa, "matmul": _by_matmul, "onednn": _by_onednn}[self.kernel]
         parts = zip(queries, keys, values, blocks.masks, strict=True)
-        return torch.cat([attend(*part, scale).transpose(1, 2) for part in parts], 1).transpose(
-            1, 2
-        )
+        outputs = [attend(*part, scale).transpose(1, 2) for part in parts]
+        return torch.cat(outputs, 1).transpose(1, 2)  # token by token, as the next layer reads it
 
     def visible(self, query: Tensor, key: Tensor, window: int | None) -> Tensor:
         """Whether node `query` attends to node `key`. A window is measured in positions."""
@@ -109,8 +116,12 @@ class TreeAttention:
             keys, masks = [], []
             for queries in nodes[self._first_query :].split(self._block_size):
                 seen = nodes[(nodes <= queries[-1]) & (self.reach > queries[0])]
+                if self.kernel == "onednn" and len(seen) > 0.9 * queries[-1]:
+                    seen = nodes[: queries[-1] + 1]  # masking a few more is cheaper than a copy
                 hidden = ~self.visible(queries[:, None], seen[None, :], window)
                 keys.append(seen)
+                if self.kernel == "onednn":  # its mask starts after the keys that all queries see
+                    hidden = hidden[:, int(hidden.any(0).int().argmax()) :]
                 masks.append(torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf))
             self._blocks[window] = _Blocks(keys, masks)
         return self._blocks[window]
@@ -143,8 +154,9 @@ def _by_onednn(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: f
     outputs = []
     groups = (query[0] * scale).unflatten(0, (key.shape[1], -1))
     for queries, keys, values in zip(groups, key[0], value[0], strict=True):
-        weights = onednn.linear(queries, keys.contiguous()).add_(mask).softmax(-1)
-        outputs.append(onednn.linear(weights, values.contiguous().T))
+        scores = onednn.linear(queries, keys)
+        scores[..., -mask.shape[1] :] += mask
+        outputs.append(onednn.linear(torch.softmax(scores, -1, out=scores), values.T))
     return torch.cat(outputs)[None]
 
 

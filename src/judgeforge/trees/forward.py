@@ -1,6 +1,7 @@
 """The forward pass that SFT, GRPO and scoring share: a row in, log-probabilities out."""
 
-from functools import wraps
+from dataclasses import dataclass
+from functools import partial, wraps
 from types import MethodType
 from typing import Any, NamedTuple
 
@@ -11,15 +12,26 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
+from judgeforge.core.tokens import Tokens
 from judgeforge.trees.attention import IMPLEMENTATION, Attend, Kernel, TreeAttention
-from judgeforge.trees.packing import Row
+from judgeforge.trees.packing import Indices, Row
 from judgeforge.trees.recurrent import Forks, fork_recurrent_layers
-from judgeforge.trees.streaming import in_slices
+from judgeforge.trees.streaming import Trunk, in_slices
 
 # The most logits held at once. Beyond it they are made in chunks, and again for the backward pass.
 LOGITS_AT_ONCE = 2**26
 # Compiled kernels are tuned for each length, so rows are padded to a few.
 _FLEX_ROW_MULTIPLE = 256
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a row. With no kernel, each branch runs alone through the model's own code."""
+
+    kernel: Kernel | None
+    temperature: float = 1.0
+    entropy: bool = False
+    trunk: Trunk | None = None
 
 
 class Reads(NamedTuple):
@@ -48,10 +60,10 @@ def accept_rows(model: Any) -> None:
     def forward(self: Any, *args: Any, row: Row | None = None, **kwargs: Any) -> Any:
         if row is None:
             return usual_forward(*args, **kwargs)
-        temperature, entropy = kwargs["read_temperature"], kwargs["read_entropy"]
-        if kwargs["kernel"] is None:
-            return _read_flat(usual_forward, row, self.device, temperature, entropy)
-        return _read_tree(self, row, kwargs["kernel"], temperature, entropy)
+        reading: Reading = kwargs["reading"]
+        if reading.kernel is None:
+            return _read_flat(usual_forward, row, self.device, reading)
+        return _read_tree(self, row, reading)
 
     inner.forward = MethodType(forward, inner)
     inner.accepts_rows = True
@@ -62,11 +74,9 @@ def use_tree_attention(model: Any, enabled: bool = True) -> None:
     causal_lm(model).set_attn_implementation(IMPLEMENTATION if enabled else "sdpa")
 
 
-def read_row(
-    model: Any, row: Row, kernel: Kernel | None, *, temperature: float = 1.0, entropy: bool = False
-) -> Reads:
-    """The row's reads. With no kernel, each branch runs alone through the model's own code."""
-    return Reads(*model(row=row, kernel=kernel, read_temperature=temperature, read_entropy=entropy))
+def read_row(model: Any, row: Row, kernel: Kernel | None, **options: Any) -> Reads:
+    """The row's reads. `options` are the other fields of `Reading`."""
+    return Reads(*model(row=row, reading=Reading(kernel, **options)))
 
 
 def hidden_states(
@@ -94,9 +104,10 @@ def is_recurrent(model: Any) -> bool:
     return "linear_attention" in (getattr(config, "layer_types", None) or ())
 
 
-def _row_states(model: Any, row: Row, kernel: Kernel, nodes: Tensor) -> Tensor:
+def _row_states(model: Any, row: Row, reading: Reading, nodes: Tensor) -> Tensor:
     """The last layer's output at `nodes`, which are in ascending order."""
-    device = model.device
+    device, kernel = model.device, reading.kernel
+    assert kernel is not None
     tokens, positions, reach = (
         on_device(x, device) for x in (row.tokens, row.positions, row.reach)
     )
@@ -107,7 +118,7 @@ def _row_states(model: Any, row: Row, kernel: Kernel, nodes: Tensor) -> Tensor:
         reach = torch.cat([reach, torch.arange(1, extra + 1, device=device) + len(row)])
     elif device.type == "cpu" and not forks and not torch.is_grad_enabled():
         states = []
-        for part, attend in in_slices(positions, reach, kernel):
+        for part, attend in in_slices(row, kernel, reading.trunk or Trunk()):
             wanted = nodes[(part.start <= nodes) & (nodes < part.stop)] - part.start
             states.append(hidden_states(model, tokens[part], positions[part], attend)[wanted])
         return torch.cat(states)
@@ -115,37 +126,27 @@ def _row_states(model: Any, row: Row, kernel: Kernel, nodes: Tensor) -> Tensor:
     return hidden_states(model, tokens, positions, attend, forks)[nodes]
 
 
-def _read_tree(model: Any, row: Row, kernel: Kernel, temperature: float, entropy: bool) -> Reads:
+def _read_tree(model: Any, row: Row, reading: Reading) -> Reads:
     # A fork predicts several tokens, but is projected onto the vocabulary once.
-    device = model.device
-    head = model.get_output_embeddings()
+    device, head = model.device, model.get_output_embeddings()
     nodes, node_of_read = np.unique(row.sources, return_inverse=True)
-    hidden = _row_states(model, row, kernel, on_device(nodes, device))
+    hidden = _row_states(model, row, reading, on_device(nodes, device))
     chunk = max(1, LOGITS_AT_ONCE // head.weight.shape[0])
+
+    def project(states: Tensor, reads: Indices) -> tuple[Tensor, ...]:
+        index = node_of_read[reads] % chunk
+        return tuple(_read_logits(head(states), index, row.targets[reads], reading))
+
     recompute = len(nodes) > chunk and torch.is_grad_enabled()
-
-    def project(states: Tensor, index: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        return tuple(_read_logits(head(states), index, targets, temperature, entropy))  # type: ignore[return-value]
-
-    parts, order = [], []
-    for number, states in enumerate(hidden.split(chunk)):
-        reads = np.flatnonzero(node_of_read // chunk == number)
-        inputs = (
-            states,
-            on_device(node_of_read[reads] % chunk, device),
-            on_device(row.targets[reads], device),
-        )
-        parts.append(
-            checkpoint(project, *inputs, use_reentrant=False) if recompute else project(*inputs)
-        )
-        order.append(reads)
+    run = partial(checkpoint, project, use_reentrant=False) if recompute else project
+    chunks = hidden.split(chunk)
+    order = [np.flatnonzero(node_of_read // chunk == number) for number in range(len(chunks))]
+    parts = [run(states, reads) for states, reads in zip(chunks, order, strict=True)]
     restore = on_device(np.argsort(np.concatenate(order)), device)
     return Reads(*(torch.cat(values)[restore] for values in zip(*parts, strict=True)))
 
 
-def _read_flat(
-    forward: Any, row: Row, device: torch.device, temperature: float, entropy: bool
-) -> Reads:
+def _read_flat(forward: Any, row: Row, device: torch.device, reading: Reading) -> Reads:
     parts = []
     for branch in row.branches():
         at, index = np.unique(branch.at, return_inverse=True)
@@ -154,17 +155,17 @@ def _read_flat(
             use_cache=False,
             logits_to_keep=on_device(at, device),
         ).logits[0]
-        targets = on_device(branch.targets, device)
-        parts.append(_read_logits(logits, on_device(index, device), targets, temperature, entropy))
+        parts.append(_read_logits(logits, index, branch.targets, reading))
     return Reads(*(torch.cat(values) for values in zip(*parts, strict=True)))
 
 
-def _read_logits(
-    logits: Tensor, index: Tensor, targets: Tensor, temperature: float, entropy: bool
-) -> Reads:
-    if temperature != 1.0:
-        logits = logits.float() / temperature
+def _read_logits(logits: Tensor, index: Indices, targets: Tokens, reading: Reading) -> Reads:
+    if reading.temperature != 1.0:
+        logits = logits.float() / reading.temperature
     logprobs = logits.log_softmax(-1, dtype=torch.float32)
-    with torch.no_grad():
-        entropies = -(logprobs.exp() * logprobs).sum(-1) if entropy else logprobs[:, 0] * 0
-    return Reads(logprobs[index, targets], entropies[index])
+    entropies = logprobs.new_zeros(len(logprobs))
+    if reading.entropy:
+        with torch.no_grad():
+            entropies = -(logprobs.exp() * logprobs).sum(-1)
+    rows, columns = on_device(index, logits.device), on_device(targets, logits.device)
+    return Reads(logprobs[rows, columns], entropies[rows])

@@ -4,46 +4,75 @@ A CPU then works within its cache, and memory follows the tree's depth and not t
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from judgeforge.trees.attention import Attend, Kernel, TreeAttention
+from judgeforge.core.tokens import Tokens, as_tokens, common_length
+from judgeforge.trees.attention import Attend, Kernel, TreeAttention, take
+from judgeforge.trees.packing import Row
 
 SLICE_TOKENS = 512
 
+States = list[tuple[Tensor, Tensor]]
+"""Keys and values, layer by layer."""
 
-def in_slices(positions: Tensor, reach: Tensor, kernel: Kernel) -> Iterator[tuple[slice, Attend]]:
+
+@dataclass
+class Trunk:
+    """How the last row began, such as a judge's fixed rubrics, for the next row to start from.
+
+    Only whole slices are kept, so a result is the same to the bit with or without them.
+    """
+
+    tokens: Tokens = field(default_factory=lambda: as_tokens([]))
+    states: States = field(default_factory=list)
+
+
+def in_slices(row: Row, kernel: Kernel, trunk: Trunk) -> Iterator[tuple[slice, Attend]]:
     """Each slice with its attention. A slice must go through the model before the next is taken."""
-    held = reach[:0]  # the nodes whose keys and values the last slice left
-    states: list[tuple[Tensor, Tensor]] = []
-    for start in range(0, len(reach), SLICE_TOKENS):
-        end = min(start + SLICE_TOKENS, len(reach))
+    positions, reach = torch.from_numpy(row.positions).long(), torch.from_numpy(row.reach).long()
+    unforked = common_length(row.positions, np.arange(row.sources.min(), dtype=np.int32))
+    trunk_end = unforked - unforked % SLICE_TOKENS
+    start = common_length(trunk.tokens, row.tokens[:trunk_end])
+    start -= start % SLICE_TOKENS
+    held, states = torch.arange(start), list(trunk.states) if start else []
+    while start < len(row):
+        end = start + SLICE_TOKENS if start < trunk_end else _next_cut(row, start)
         ancestors = (reach[held] > start).nonzero()[:, 0]
-        held = torch.cat([held[ancestors], torch.arange(start, end, device=reach.device)])
+        held = torch.cat([held[ancestors], torch.arange(start, end)])
         # With its ancestors put in front, a slice is a small row of its own.
         offset = len(ancestors)
         tree = TreeAttention(positions[held], reach[held] - start + offset, kernel, offset)
         attend = _Slice(tree, ancestors, states)
         yield slice(start, end), attend
-        states = attend.states
+        start, states = end, attend.states
+        if end == trunk_end:
+            trunk.tokens, trunk.states = row.tokens[:end], list(states)
+
+
+def _next_cut(row: Row, start: int) -> int:
+    """A slice ends where the tree is shallowest, so that its nodes mostly see one another."""
+    earliest, latest = start + SLICE_TOKENS, start + 2 * SLICE_TOKENS
+    if latest >= len(row):
+        return len(row)
+    return earliest + int(row.positions[earliest:latest].argmin())
 
 
 class _Slice:
-    def __init__(
-        self, tree: TreeAttention, ancestors: Tensor, earlier: list[tuple[Tensor, Tensor]]
-    ) -> None:
+    def __init__(self, tree: TreeAttention, ancestors: Tensor, earlier: States) -> None:
         self._tree, self._ancestors, self._earlier = tree, ancestors, earlier
-        self.states: list[tuple[Tensor, Tensor]] = []
+        self.states: States = []
 
     def __call__(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
     ) -> Tensor:
-        keys, values = (x[0].transpose(0, 1) for x in (key, value))
         if self._earlier:
             old_keys, old_values = self._earlier.pop(0)
-            keys = torch.cat([old_keys.index_select(0, self._ancestors), keys])
-            values = torch.cat([old_values.index_select(0, self._ancestors), values])
-        self.states.append((keys, values))
-        key, value = (x.transpose(0, 1)[None] for x in (keys, values))
+            key = torch.cat([take(old_keys, self._ancestors), key], 2)
+            value = torch.cat([take(old_values, self._ancestors), value], 2)
+        key, value = key.contiguous(), value.contiguous()
+        self.states.append((key, value))
         return self._tree(query, key, value, scale, window)
