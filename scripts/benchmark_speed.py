@@ -17,13 +17,14 @@ import torch
 import typer
 from speed import grpo, scoring, sft, workloads
 from speed.measuring import SMOLLM2, Line, Timing, alone
+from vllm_server import ENVIRONMENT
 
 GROUPS = ("sft", "unshared", "grpo", "scoring")
-# Name, file, the column whose values are timed whole, and how many of them.
+# Name, file, the column whose median value is timed, and every how many of its ratings are taken.
 REAL_RATINGS = (
     ("MRBench", "mrbench.parquet", "instruction", 1),
     ("SummEval-OP", "summeval_op.parquet", "instruction", 1),
-    ("TTCW", "ttcw.parquet", "answer", 1),
+    ("TTCW", "ttcw.parquet", "answer", 2),
 )
 
 
@@ -33,8 +34,9 @@ def cpu_lines(ratings: Path, groups: list[str], scratch: Path) -> Iterator[Line]
         yield from scoring.compare(
             workloads.typical_trees(mrbench, "instruction", 2), scratch / "scoring"
         )
-    for name, file, column, count in REAL_RATINGS if "sft" in groups else ():
-        rows = workloads.typical_trees(ratings / file, column, count)
+    for name, file, column, stride in REAL_RATINGS if "sft" in groups else ():
+        timed, warm_up = workloads.typical_trees(ratings / file, column, 1)
+        rows = (timed[::stride], warm_up[::stride])
         yield sft.compare(f"sft, {name}", 6, SMOLLM2, rows, scratch / name)[0]
     if "unshared" in groups:
         rows = workloads.unrelated(mrbench, 16)
@@ -89,6 +91,8 @@ def main(
         raise typer.BadParameter(f"--only takes {', '.join(GROUPS)}.")
     if not (on_gpu or miniature or ratings):
         raise typer.BadParameter("The CPU lines need --ratings.")
+    if ratings and "scoring" in groups and not (ENVIRONMENT / "bin" / "vllm").exists():
+        raise typer.BadParameter("The scoring lines need scripts/setup_vllm_cpu.sh to be run.")
     processor = torch.cpu.get_capabilities().get("cpu_name") if not on_gpu else None
     hardware = torch.cuda.get_device_name() if on_gpu else processor or platform.machine()
     libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "trl"))

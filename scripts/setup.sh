@@ -8,7 +8,12 @@ venv=${2:-.venv}
 stamp="$venv/installed-$extras"
 cmp -s pyproject.toml "$stamp" && exit 0
 echo "Installing judgeforge[$extras] into $venv" >&2
-[ -x "$venv/bin/python" ] || "${PYTHON:-python3}" -m venv "$venv"
+recent='import sys; sys.exit(sys.version_info < (3, 11))'
+if ! "$venv/bin/python" -c "import pip; $recent" 2>/dev/null; then
+  python=${PYTHON:-python3}
+  "$python" -c "$recent" || { echo "judgeforge needs Python 3.11: set PYTHON to one." >&2; exit 2; }
+  "$python" -m venv --clear "$venv"
+fi
 pip=("$venv/bin/python" -m pip install --quiet --quiet)
 
 # On Linux, PyPI's torch brings gigabytes of CUDA. With no GPU, take a CPU build: from wherever

@@ -1,6 +1,5 @@
 """One GRPO step on 8 completions of 64 tokens after a 900-token prompt, beside stock TRL."""
 
-import gc
 import random
 import time
 from collections.abc import Iterator
@@ -26,45 +25,45 @@ class StockGenerator(TreeGrpoTrainer):
 
 
 def compare(model: str, scratch: Path) -> Iterator[Line]:
-    stock_update, stock_step = alone(_stock, model, scratch)
-    update, step, step_on_trees = alone(_ours, model, scratch)
+    """The baseline's best update and its best step may come from different settings."""
+    on_gpu = torch.cuda.is_available()
+    settings = [("sdpa", 8), ("sdpa", 4), ("sdpa", 2)] if on_gpu else [("sdpa", 2), ("eager", 1)]
+    stock = [alone(_stock, model, *setting, scratch) for setting in settings]
+    stock_update, stock_step = (
+        min(side, key=lambda t: t.seconds) for side in zip(*stock, strict=True)
+    )
+    _, step = alone(_ours, model, StockGenerator, scratch)
+    update, step_on_trees = alone(_ours, model, TreeGrpoTrainer, scratch)
     yield Line("GRPO, log-probabilities and backward", 4, stock_update, update)
     yield Line("GRPO, whole step, both with `generate`", 2, stock_step, step)
     yield Line("GRPO, whole step, generating in a tree", 2, stock_step, step_on_trees)
 
 
-def _stock(model: str, scratch: Path) -> tuple[Timing, Timing]:
-    """Its best update and its best step, which may come from different settings."""
-    trainee, timings = default_trainee(model), []
-    on_gpu = torch.cuda.is_available()
-    for attention, batch in (("sdpa", 8), ("sdpa", 4)) if on_gpu else (("sdpa", 2), ("eager", 1)):
+def _stock(model: str, attention: str, batch: int, scratch: Path) -> list[Timing]:
+    trainee = default_trainee(model)
 
-        def run(checkpointing: bool, attention: str = attention, batch: int = batch) -> Any:
-            loaded = stock_model(trainee, attention)
-            return _time(GRPOTrainer, loaded, trainee, scratch, batch, checkpointing)
+    def run(checkpointing: bool) -> list[Timing]:
+        loaded = stock_model(trainee, attention)
+        *seconds, first = _time(GRPOTrainer, loaded, trainee, scratch, batch, checkpointing)
+        name = f"micro-batches of {batch}, {attention}" + ", checkpointing" * checkpointing
+        return [Timing(value, peak_gb(), name, first) for value in seconds]
 
-        gc.collect()
-        update, step, _ = checkpointing_if_needed(run)
-        name = f"micro-batches of {batch}, {attention}"
-        timings.append((Timing(update, peak_gb(), name), Timing(step, peak_gb(), name)))
-    updates, steps = zip(*timings, strict=True)
-    return min(updates, key=lambda t: t.seconds), min(steps, key=lambda t: t.seconds)
+    return checkpointing_if_needed(run)
 
 
-def _ours(model: str, scratch: Path) -> tuple[Timing, ...]:
-    trainee, timings = default_trainee(model), []
+def _ours(model: str, kind: type, scratch: Path) -> list[Timing]:
+    trainee = default_trainee(model)
 
     def encode(texts: Any) -> Any:
         return [as_tokens(ids) for ids in trainee.tokenizer(texts)["input_ids"]]
 
-    for kind in (StockGenerator, TreeGrpoTrainer):
-        loaded = trainee.load()
-        kernel = trainee.kernel_for(loaded)
-        update, step, first = _time(
-            kind, loaded, trainee, scratch, GROUP, False, kernel=kernel, encode=encode
-        )
-        timings += [Timing(seconds, peak_gb(), str(kernel), first) for seconds in (update, step)]
-    return timings[2], timings[1], timings[3]
+    loaded, started = trainee.load(), time.monotonic()
+    kernel = trainee.kernel_for(loaded)
+    checking = time.monotonic() - started  # where FlexAttention compiles
+    *seconds, first = _time(
+        kind, loaded, trainee, scratch, GROUP, False, kernel=kernel, encode=encode
+    )
+    return [Timing(value, peak_gb(), str(kernel), checking + first) for value in seconds]
 
 
 def _time(
@@ -80,14 +79,13 @@ def _time(
     timed = 8 if torch.cuda.is_available() else 1
     chance = random.Random(0)
     config = GRPOConfig(
-        **stock_arguments(trainee, scratch),
+        **stock_arguments(trainee, scratch, checkpointing),
         max_steps=1 + timed,
         num_generations=GROUP,
         per_device_train_batch_size=batch,
         gradient_accumulation_steps=GROUP // batch,
         max_completion_length=COMPLETION,
         generation_kwargs={"min_new_tokens": COMPLETION},
-        gradient_checkpointing=checkpointing,
         pad_to_multiple_of=None,
     )
 

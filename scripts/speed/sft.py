@@ -4,6 +4,7 @@ import gc
 import json
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from speed.measuring import Line, Timing, alone, peak_gb, wait_for_device
 from speed.stock import checkpointing_if_needed, default_trainee, stock_arguments, stock_model
 from speed.workloads import Rows, prepared
 
-_TRIAL_CHARACTERS = 4_000  # on a CPU, each of the baseline's settings is tried on this much text
+_LONG_PROMPT = 4_000  # characters
 
 
 def compare(
@@ -29,13 +30,15 @@ def compare(
     timing, result = alone(_ours, model, data, warm_up, scratch)
     if result["ratings_seen"] != len(rows[0]):
         raise RuntimeError(f"sft saw {result['ratings_seen']} of {len(rows[0])} ratings")
-    baseline = alone(_stock, model, data, warm_up, scratch)
+    trial = _trial(_samples(warm_up))
+    setting = alone(_best_setting, model, trial, scratch)
+    baseline = alone(_stock, model, _samples(data), trial, setting, scratch)
     return Line(f"{work}, {len(rows[0])} ratings", target, baseline, timing), result
 
 
 def _ours(model: str, data: Path, warm_up: Path, scratch: Path) -> tuple[Timing, dict[str, Any]]:
     started = time.monotonic()
-    train_sft(warm_up, model, scratch / "warm-judge", SftConfig(max_steps=2))
+    train_sft(warm_up, model, scratch / "warm-judge", SftConfig(max_steps=1))
     warm_up_seconds = time.monotonic() - started
     gc.collect()
     result = train_sft(data, model, scratch / "judge")
@@ -43,62 +46,94 @@ def _ours(model: str, data: Path, warm_up: Path, scratch: Path) -> tuple[Timing,
     return Timing(result["train_seconds"], peak_gb(), settings, warm_up_seconds), result
 
 
-def _settings() -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """(description, attention, TRL's arguments)."""
-    grouped = {"train_sampling_strategy": "group_by_length", "per_device_train_batch_size": 4}
-    free = {"padding_free": True, "per_device_train_batch_size": 4}
-    single = {"per_device_train_batch_size": 1}
-    if not torch.cuda.is_available():
-        unpadded = {"pad_to_multiple_of": None}
-        yield "single samples, sdpa", "sdpa", single | unpadded
-        yield "single samples, eager", "eager", single | unpadded
-        yield "length groups of 4, sdpa", "sdpa", grouped | unpadded
-        yield "padding-free batches of 2, sdpa", "sdpa", free | {"per_device_train_batch_size": 2}
-        return
-    packed = "flash_attention_2" if find_spec("flash_attn") else "flex_attention"
-    for liger in {False, find_spec("liger_kernel") is not None}:
-        loss, kernels = ("Liger" if liger else "fused loss"), {"use_liger_kernel": liger}
-        yield f"length groups of 4, {loss}", "sdpa", grouped | kernels
-        yield f"padding-free batches of 4, {loss}", packed, free | kernels
+@dataclass(frozen=True)
+class _Setting:
+    name: str
+    attention: str
+    arguments: dict[str, Any]
 
 
-def _stock(model: str, data: Path, warm_up: Path, scratch: Path) -> Timing:
+def _settings() -> Iterator[_Setting]:
+    on_gpu = torch.cuda.is_available()
+    if on_gpu:
+        packed = "flash_attention_2" if find_spec("flash_attn") else "flex_attention"
+        extras = {"fused loss": {}}
+        extras |= {"Liger": {"use_liger_kernel": True}} if find_spec("liger_kernel") else {}
+    else:
+        packed, extras = "sdpa", {"fused loss": {"pad_to_multiple_of": None}}
+    for loss, extra in extras.items():
+        single = extra | {"per_device_train_batch_size": 1}
+        for attention in ("sdpa",) if on_gpu else ("sdpa", "eager"):
+            yield _Setting(f"single samples, {attention}, {loss}", attention, single)
+        for size in (2, 4) if on_gpu else (2,):
+            batch = extra | {"per_device_train_batch_size": size}
+            grouped = batch | {"train_sampling_strategy": "group_by_length"}
+            yield _Setting(f"length groups of {size}, {loss}", "sdpa", grouped)
+            yield _Setting(f"padding-free, {size}, {loss}", packed, batch | {"padding_free": True})
+
+
+class _StockTrainer(SFTTrainer):
+    """Unchanged, but for a clock on what `sft` counts too: tokenizing and steps."""
+
+    seconds = 0.0
+
+    def _prepare_dataset(self, *arguments: Any) -> Any:
+        return self._timed(super()._prepare_dataset, *arguments)
+
+    def training_step(self, *arguments: Any) -> Any:
+        return self._timed(super().training_step, *arguments)
+
+    def _timed(self, function: Any, *arguments: Any) -> Any:
+        started = time.monotonic()
+        result = function(*arguments)
+        wait_for_device()
+        self.seconds += time.monotonic() - started
+        return result
+
+
+def _stock_pass(model: str, samples: Rows, setting: _Setting, scratch: Path) -> tuple[float, bool]:
+    """(seconds, whether memory called for checkpointing)."""
     trainee = default_trainee(model)
 
-    def seconds(samples: Rows, attention: str, arguments: dict[str, Any]) -> float:
-        """Of tokenizing and steps, as `sft` counts packing and steps."""
+    def run(checkpointing: bool) -> tuple[float, bool]:
+        config = SFTConfig(
+            **stock_arguments(trainee, scratch, checkpointing) | setting.arguments,
+            num_train_epochs=1,
+            max_length=None,
+            gradient_accumulation_steps=16 // setting.arguments["per_device_train_batch_size"],
+        )
+        trainer = _StockTrainer(
+            stock_model(trainee, setting.attention),
+            config,
+            train_dataset=Dataset.from_list(samples),
+            processing_class=trainee.tokenizer,
+        )
+        trainer.train()
+        return trainer.seconds, checkpointing
 
-        def run(checkpointing: bool) -> float:
-            loaded, started = stock_model(trainee, attention), time.monotonic()
-            config = SFTConfig(
-                **stock_arguments(trainee, scratch) | arguments,
-                num_train_epochs=1,
-                max_length=None,
-                gradient_accumulation_steps=16 // arguments["per_device_train_batch_size"],
-                gradient_checkpointing=checkpointing,
-            )
-            dataset = Dataset.from_list(samples)
-            SFTTrainer(
-                loaded, config, train_dataset=dataset, processing_class=trainee.tokenizer
-            ).train()
-            wait_for_device()
-            return time.monotonic() - started
+    return checkpointing_if_needed(run)
 
-        gc.collect()
-        return checkpointing_if_needed(run)
 
-    trial, settings = _samples(warm_up), list(_settings())
+def _best_setting(model: str, trial: Rows, scratch: Path) -> _Setting:
+    settings = list(_settings())
+    # A GPU compiles for each setting. A CPU needs its memory touched, of which eager takes most.
+    for setting in settings if torch.cuda.is_available() else settings[1:2]:
+        _stock_pass(model, trial if torch.cuda.is_available() else trial[:1], setting, scratch)
+    return min(settings, key=lambda setting: _stock_pass(model, trial, setting, scratch)[0])
+
+
+def _stock(model: str, samples: Rows, warm_up: Rows, setting: _Setting, scratch: Path) -> Timing:
+    warm_up_seconds, _ = _stock_pass(model, warm_up, setting, scratch)
+    seconds, checkpointing = _stock_pass(model, samples, setting, scratch)
+    return Timing(
+        seconds, peak_gb(), setting.name + ", checkpointing" * checkpointing, warm_up_seconds
+    )
+
+
+def _trial(samples: Rows) -> Rows:
     if torch.cuda.is_available():
-        trial = trial[:32]
-        for _, attention, arguments in settings:
-            seconds(trial, attention, arguments)
-    else:
-        trial = trial[: max(2, _TRIAL_CHARACTERS // len(trial[0]["prompt"][0]["content"]))]
-        seconds(trial, *settings[2][1:])
-    name, attention, arguments = min(settings, key=lambda setting: seconds(trial, *setting[1:]))
-    if torch.cuda.is_available():
-        torch.cuda.reset_peak_memory_stats()
-    return Timing(seconds(_samples(data), attention, arguments), peak_gb(), name)
+        return samples[:32]
+    return samples[: 2 if len(samples[0]["prompt"][0]["content"]) > _LONG_PROMPT else 4]
 
 
 def _samples(folder: Path) -> Rows:

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,11 +36,12 @@ def stock_model(trainee: Trainee, attention: str) -> Any:
     return get_peft_model(model, lora)
 
 
-def stock_arguments(trainee: Trainee, scratch: Path) -> dict[str, Any]:
+def stock_arguments(trainee: Trainee, scratch: Path, checkpointing: bool) -> dict[str, Any]:
     return {
         "output_dir": str(scratch),
         "use_cpu": trainee.device.type == "cpu",
         "bf16": trainee.dtype == torch.bfloat16,
+        "gradient_checkpointing": checkpointing,
         "save_strategy": "no",
         "logging_strategy": "no",
         "disable_tqdm": True,
@@ -47,10 +49,13 @@ def stock_arguments(trainee: Trainee, scratch: Path) -> dict[str, Any]:
 
 
 def checkpointing_if_needed(run: Callable[[bool], Result]) -> Result:
-    try:
-        return run(False)
-    except torch.OutOfMemoryError:
-        pass
-    gc.collect()
-    torch.cuda.empty_cache()
-    return run(True)
+    def afresh(checkpointing: bool) -> Result:
+        gc.collect()
+        if torch.cuda.is_available():
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats()
+        return run(checkpointing)
+
+    with suppress(torch.OutOfMemoryError):
+        return afresh(False)
+    return afresh(True)

@@ -154,9 +154,9 @@ def _by_onednn(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: f
     outputs = []
     groups = (query[0] * scale).unflatten(0, (key.shape[1], -1))
     for queries, keys, values in zip(groups, key[0], value[0], strict=True):
-        scores = onednn.linear(queries, keys)
+        scores = onednn.linear(queries, keys.contiguous())
         scores[..., -mask.shape[1] :] += mask
-        outputs.append(onednn.linear(torch.softmax(scores, -1, out=scores), values.T))
+        outputs.append(onednn.linear(torch.softmax(scores, -1, out=scores), values.contiguous().T))
     return torch.cat(outputs)[None]
 
 
