@@ -9,8 +9,8 @@ prepare:
   test_share: 0.08
 
 sft:
-  max_steps: 64
-  max_minutes: 3
+  max_steps: 220
+  max_minutes: 4
   row_tokens: 768
 
 grpo:
