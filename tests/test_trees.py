@@ -12,7 +12,7 @@ from judgeforge.backends.cpu import tune_for_inference
 from judgeforge.core.tokens import as_tokens
 from judgeforge.train.lora import fuse_lora
 from judgeforge.train.loss import row_loss
-from judgeforge.trees import attention, forward, onednn
+from judgeforge.trees import attention, flex, forward, onednn
 from judgeforge.trees.compiling import compile_layers
 from judgeforge.trees.forward import read_row
 from judgeforge.trees.generation import generate
@@ -100,7 +100,7 @@ def test_they_do_with_every_way_of_saving_memory(architecture, monkeypatch):
 def test_they_do_with_compiled_layers():
     plain = with_lora("qwen3")
     model = ready(plain)
-    assert compile_layers(model, row_of(samples()[:1]))
+    assert compile_layers(model, "sdpa")
     assert_equals_plain(plain, model, "sdpa")
 
 
@@ -159,7 +159,7 @@ def test_a_kernel_that_fails_its_check_gives_way_and_says_so(monkeypatch, caplog
         raise RuntimeError("no such kernel")
 
     monkeypatch.setattr("judgeforge.trees.sharing._candidates", lambda *_: ["flex", "sdpa"])
-    monkeypatch.setattr(attention, "_compiled", lambda function: broken)
+    monkeypatch.setattr(flex, "_compiled", lambda dynamic: broken)
     assert choose_kernel(with_lora("qwen3"), training=True) == "sdpa"
     assert "flex failed its check (RuntimeError: no such kernel); using sdpa" in caplog.text
 
@@ -185,8 +185,11 @@ def test_a_recurrent_layer_that_cannot_fork_is_caught_leaking(monkeypatch, caplo
     assert "using flat samples" in caplog.text
 
 
+@pytest.mark.parametrize("in_stretches", [False, True])
 @pytest.mark.parametrize("architecture", [*SHARING, "lfm2"])
-def test_generating_in_a_tree_equals_generating_alone(architecture):
+def test_generating_in_a_tree_equals_generating_alone(architecture, in_stretches, monkeypatch):
+    monkeypatch.setattr("judgeforge.trees.generation.can_replay", lambda model: in_stretches)
+    monkeypatch.setattr("judgeforge.trees.generation.STRETCH", 5)
     plain, model = tiny_model(architecture), tiny_model(architecture)
     prompts = [tokens[:start] for tokens, start, _ in samples()[::3]]
     limits = [4 + index for index in range(len(prompts))]

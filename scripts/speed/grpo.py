@@ -13,6 +13,7 @@ from trl import GRPOConfig, GRPOTrainer
 from judgeforge.core.tokens import as_tokens
 from judgeforge.train.grpo_trainer import TreeGrpoTrainer
 from judgeforge.train.trainee import Trainee
+from judgeforge.trees.forward import use_tree_attention
 from speed.measuring import Line, Timing, alone, peak_gb, wait_for_device
 from speed.stock import checkpointing_if_needed, default_trainee, stock_arguments, stock_model
 from speed.workloads import words
@@ -21,19 +22,29 @@ PROMPT, COMPLETION, GROUP = 900, 64, 8
 
 
 class StockGenerator(TreeGrpoTrainer):
-    _generate_single_turn = GRPOTrainer._generate_single_turn
+    """Generates as the baseline does, with the same attention."""
+
+    attention: str
+
+    def _generate_single_turn(self, *arguments: Any) -> Any:
+        self.model.set_attn_implementation(self.attention)
+        try:
+            return GRPOTrainer._generate_single_turn(self, *arguments)
+        finally:
+            use_tree_attention(self.model)
 
 
 def compare(model: str, scratch: Path) -> Iterator[Line]:
     """The baseline's best update and its best step may come from different settings."""
     on_gpu = torch.cuda.is_available()
-    settings = [("sdpa", 8), ("sdpa", 4), ("sdpa", 2)] if on_gpu else [("sdpa", 2), ("eager", 1)]
+    settings = [("sdpa", 8), ("sdpa", 4)] if on_gpu else [("sdpa", 2), ("eager", 1)]
     stock = [alone(_stock, model, *setting, scratch) for setting in settings]
     stock_update, stock_step = (
         min(side, key=lambda t: t.seconds) for side in zip(*stock, strict=True)
     )
-    _, step = alone(_ours, model, StockGenerator, scratch)
-    update, step_on_trees = alone(_ours, model, TreeGrpoTrainer, scratch)
+    attention = "eager" if "eager" in stock_step.settings else "sdpa"
+    _, step = alone(_ours, model, attention, scratch)
+    update, step_on_trees = alone(_ours, model, None, scratch)
     yield Line("GRPO, log-probabilities and backward", 4, stock_update, update)
     yield Line("GRPO, whole step, both with `generate`", 2, stock_step, step)
     yield Line("GRPO, whole step, generating in a tree", 2, stock_step, step_on_trees)
@@ -51,8 +62,11 @@ def _stock(model: str, attention: str, batch: int, scratch: Path) -> list[Timing
     return checkpointing_if_needed(run)
 
 
-def _ours(model: str, kind: type, scratch: Path) -> list[Timing]:
-    trainee = default_trainee(model)
+def _ours(model: str, generating: str | None, scratch: Path) -> list[Timing]:
+    """`generating` is the attention for transformers' `generate`, or None for a tree."""
+    trainee, kind = default_trainee(model), TreeGrpoTrainer
+    if generating:
+        kind, StockGenerator.attention = StockGenerator, generating
 
     def encode(texts: Any) -> Any:
         return [as_tokens(ids) for ids in trainee.tokenizer(texts)["input_ids"]]
@@ -76,7 +90,7 @@ def _time(
     **more: Any,
 ) -> tuple[float, float, float]:
     """Seconds of (an update, a whole step, the first step, which warms up)."""
-    timed = 8 if torch.cuda.is_available() else 1
+    timed = 3 if torch.cuda.is_available() else 1
     chance = random.Random(0)
     config = GRPOConfig(
         **stock_arguments(trainee, scratch, checkpointing),

@@ -1,11 +1,13 @@
 """A timing, the process that it is taken in, and a line of the table."""
 
+import gc
 import multiprocessing
 import os
 import resource
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,10 +39,25 @@ class Line:
         return self.baseline.seconds / self.ours.seconds
 
 
-def alone(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function in a new process, so that its peak memory and its caches are its own."""
+def alone(function: Callable[..., Any], *arguments: Any, patches: bool = False) -> Any:
+    """Call a function so that its peak memory is its own, and so is whatever it `patches`.
+
+    On a CPU that takes a new process. A GPU's allocator counts its own peak.
+    """
+    if torch.cuda.is_available():
+        clear_device()
+        if not patches:
+            with redirect_stdout(sys.stderr):
+                return function(*arguments)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def clear_device() -> None:
+    gc.collect()
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
 
 
 def _start() -> None:

@@ -1,11 +1,12 @@
 """`sft` beside a stock `SFTTrainer` on `sft.jsonl`: one pass over the same ratings."""
 
-import gc
 import json
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from trl import SFTConfig, SFTTrainer
 
 from judgeforge.core.config import SftConfig
 from judgeforge.train import train_sft
-from speed.measuring import Line, Timing, alone, peak_gb, wait_for_device
+from speed.measuring import Line, Timing, alone, clear_device, peak_gb, wait_for_device
 from speed.stock import checkpointing_if_needed, default_trainee, stock_arguments, stock_model
 from speed.workloads import Rows, prepared
 
@@ -31,17 +32,21 @@ def compare(
     if result["ratings_seen"] != len(rows[0]):
         raise RuntimeError(f"sft saw {result['ratings_seen']} of {len(rows[0])} ratings")
     trial = _trial(_samples(warm_up))
-    setting = alone(_best_setting, model, trial, scratch)
-    baseline = alone(_stock, model, _samples(data), trial, setting, scratch)
+    if not (torch.cuda.is_available() and model in _chosen):  # a GPU's lines have like samples
+        _chosen[model] = _best_setting(model, trial, scratch)
+    setting = _chosen[model]
+    baseline = alone(_stock, model, _samples(data), trial, setting, scratch, patches=setting.liger)
     return Line(f"{work}, {len(rows[0])} ratings", target, baseline, timing), result
 
 
 def _ours(model: str, data: Path, warm_up: Path, scratch: Path) -> tuple[Timing, dict[str, Any]]:
     started = time.monotonic()
-    train_sft(warm_up, model, scratch / "warm-judge", SftConfig(max_steps=1))
+    # A GPU takes the step of the 4B recipe, which is about the baseline's 16 samples.
+    config = SftConfig(batch_tokens=16_384 if torch.cuda.is_available() else None)
+    train_sft(warm_up, model, scratch / "warm-judge", config.model_copy(update={"max_steps": 1}))
     warm_up_seconds = time.monotonic() - started
-    gc.collect()
-    result = train_sft(data, model, scratch / "judge")
+    clear_device()
+    result = train_sft(data, model, scratch / "judge", config)
     settings = f"{result['precision']}, {result['attention']}, rows of {result['row_tokens']}"
     return Timing(result["train_seconds"], peak_gb(), settings, warm_up_seconds), result
 
@@ -51,6 +56,13 @@ class _Setting:
     name: str
     attention: str
     arguments: dict[str, Any]
+
+    @property
+    def liger(self) -> bool:
+        return "use_liger_kernel" in self.arguments
+
+
+_chosen: dict[str, _Setting] = {}
 
 
 def _settings() -> Iterator[_Setting]:
@@ -65,7 +77,7 @@ def _settings() -> Iterator[_Setting]:
         single = extra | {"per_device_train_batch_size": 1}
         for attention in ("sdpa",) if on_gpu else ("sdpa", "eager"):
             yield _Setting(f"single samples, {attention}, {loss}", attention, single)
-        for size in (2, 4) if on_gpu else (2,):
+        for size in (4,) if on_gpu else (2,):
             batch = extra | {"per_device_train_batch_size": size}
             grouped = batch | {"train_sampling_strategy": "group_by_length"}
             yield _Setting(f"length groups of {size}, {loss}", "sdpa", grouped)
@@ -115,11 +127,22 @@ def _stock_pass(model: str, samples: Rows, setting: _Setting, scratch: Path) -> 
 
 
 def _best_setting(model: str, trial: Rows, scratch: Path) -> _Setting:
-    settings = list(_settings())
+    seconds: list[tuple[float, _Setting]] = []
+    for liger, group in groupby(_settings(), lambda setting: setting.liger):
+        settings = list(group)
+        found = alone(_try, model, trial, settings, scratch, patches=liger)
+        seconds += zip(found, settings, strict=True)
+    print(
+        *(f"{value:.2f} s: {setting.name}" for value, setting in seconds), sep="\n", file=sys.stderr
+    )
+    return min(seconds, key=lambda pair: pair[0])[1]
+
+
+def _try(model: str, trial: Rows, settings: list[_Setting], scratch: Path) -> list[float]:
     # A GPU compiles for each setting. A CPU needs its memory touched, of which eager takes most.
     for setting in settings if torch.cuda.is_available() else settings[1:2]:
         _stock_pass(model, trial if torch.cuda.is_available() else trial[:1], setting, scratch)
-    return min(settings, key=lambda setting: _stock_pass(model, trial, setting, scratch)[0])
+    return [_stock_pass(model, trial, setting, scratch)[0] for setting in settings]
 
 
 def _stock(model: str, samples: Rows, warm_up: Rows, setting: _Setting, scratch: Path) -> Timing:
@@ -132,7 +155,7 @@ def _stock(model: str, samples: Rows, warm_up: Rows, setting: _Setting, scratch:
 
 def _trial(samples: Rows) -> Rows:
     if torch.cuda.is_available():
-        return samples[:32]
+        return samples[:: max(1, len(samples) // 16)][:16]
     return samples[: 2 if len(samples[0]["prompt"][0]["content"]) > _LONG_PROMPT else 4]
 
 

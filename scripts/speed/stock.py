@@ -1,6 +1,5 @@
 """The baselines' model: judgeforge's precision and LoRA, in unmodified transformers and PEFT."""
 
-import gc
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from transformers import AutoModelForCausalLM
 
 from judgeforge.core.config import TrainConfig
 from judgeforge.train.trainee import Trainee, find_trainee
+from speed.measuring import clear_device
 
 Result = TypeVar("Result")
 
@@ -49,13 +49,8 @@ def stock_arguments(trainee: Trainee, scratch: Path, checkpointing: bool) -> dic
 
 
 def checkpointing_if_needed(run: Callable[[bool], Result]) -> Result:
-    def afresh(checkpointing: bool) -> Result:
-        gc.collect()
-        if torch.cuda.is_available():
-            torch.cuda.empty_cache()
-            torch.cuda.reset_peak_memory_stats()
-        return run(checkpointing)
-
     with suppress(torch.OutOfMemoryError):
-        return afresh(False)
-    return afresh(True)
+        clear_device()
+        return run(False)
+    clear_device()
+    return run(True)

@@ -81,6 +81,7 @@ class TrainConfig(_Settings):
     precision: Precision = "auto"
     share_prefixes: bool = True
     activation_checkpointing: bool | None = None
+    compile: bool | None = None
     checkpoint_minutes: NonNegativeFloat = 5.0
     report_to: Names = ()
     seed: NonNegativeInt = 0
@@ -89,13 +90,15 @@ class TrainConfig(_Settings):
 class SftConfig(TrainConfig):
     learning_rate: PositiveFloat | None = None
     rank_weight: NonNegativeFloat = 8.0
+    error_weight: NonNegativeFloat = 0.0
+    soft_labels: bool = True
+    rubric_variants: float = Field(default=0.0, ge=0, le=1)
     think_weight: PositiveFloat = 0.25
     output_format: TrainedFormat | None = None
     batch_tokens: PositiveInt | None = None
     row_tokens: PositiveInt | None = None
     validations: NonNegativeInt = 4
     qlora: bool = False
-    compile: bool | None = None
 
 
 class GrpoConfig(TrainConfig):

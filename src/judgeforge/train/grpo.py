@@ -120,7 +120,7 @@ def _train(trainee: Trainee, data: Prepared, config: GrpoConfig, output: Output)
     ratings = _shuffled(data, config)
     prompts, too_long, longest = _prompts(ratings, renderer, trainee.max_length, config)
     prompts_per_step = min(config.prompts_per_step, len(prompts))
-    checkpointing, vllm_settings = _plan(trainee, config, longest)
+    checkpointing, groups_at_once, vllm_settings = _plan(trainee, config, longest)
 
     model = trainee.load()
     kernel = trainee.kernel_for(model)
@@ -147,6 +147,7 @@ def _train(trainee: Trainee, data: Prepared, config: GrpoConfig, output: Output)
         processing_class=trainee.tokenizer,
         kernel=kernel,
         encode=renderer.encode_many,
+        groups_at_once=groups_at_once,
     )
     trainer.patience = config.patience
     trainer.use_budget(budget)
@@ -204,8 +205,8 @@ def _prompts(
     return rows, too_long, longest
 
 
-def _plan(trainee: Trainee, config: GrpoConfig, longest: int) -> tuple[bool, dict[str, Any]]:
-    """(whether to checkpoint, TRL's settings for a vLLM on the same card)."""
+def _plan(trainee: Trainee, config: GrpoConfig, longest: int) -> tuple[bool, int, dict[str, Any]]:
+    """(whether to checkpoint, groups generated at once, TRL's settings for a colocated vLLM)."""
     use = memory.footprint(trainee.shape, trainee.dtype, trainee.device, config.lora_rank)
     free, settings = memory.free_bytes(trainee.device), dict[str, Any]()
     use_vllm = vllm_is_usable() if config.use_vllm is None else config.use_vllm
@@ -225,4 +226,4 @@ def _plan(trainee: Trainee, config: GrpoConfig, longest: int) -> tuple[bool, dic
     _, checkpointing = memory.plan_rows(
         use, free, group, group, config.activation_checkpointing, remedy
     )
-    return checkpointing, settings
+    return checkpointing, max(1, use.generated_tokens(free) // group), settings

@@ -27,6 +27,7 @@ class TreeGrpoTrainer(GRPOTrainer):
         *,
         kernel: Kernel | None,
         encode: Callable[[Sequence[str]], list[Tokens]],
+        groups_at_once: int = 1,
         **kwargs: Any,
     ) -> None:
         args = kwargs["args"]
@@ -34,6 +35,7 @@ class TreeGrpoTrainer(GRPOTrainer):
             raise JudgeforgeError("top_p, top_k, min_p and penalties skew the importance ratio.")
         super().__init__(**kwargs)
         self.kernel, self._encode = kernel, encode
+        self._at_once = groups_at_once * self.num_generations
 
     def _tokenize_prompts(self, prompts: list[str]) -> tuple[list[list[int]], None]:
         distinct = list(dict.fromkeys(prompts))
@@ -45,15 +47,18 @@ class TreeGrpoTrainer(GRPOTrainer):
             return super()._generate_single_turn(prompt_ids, *args)
         was_training = self.model.training
         self.model.eval()  # a checkpointed layer keeps no cache
-        with self.accelerator.autocast():
-            completions = generate(
-                self.model,
-                [as_tokens(ids) for ids in prompt_ids],
-                self.kernel,
-                limits=[self.max_completion_length] * len(prompt_ids),
-                stop=self.eos_token_ids,
-                temperature=self.temperature,
-            )
+        completions = []
+        for start in range(0, len(prompt_ids), self._at_once):
+            prompts = [as_tokens(ids) for ids in prompt_ids[start : start + self._at_once]]
+            with self.accelerator.autocast():
+                completions += generate(
+                    self.model,
+                    prompts,
+                    self.kernel,
+                    limits=[self.max_completion_length] * len(prompts),
+                    stop=self.eos_token_ids,
+                    temperature=self.temperature,
+                )
         self.model.train(was_training)
         return completions, None, None
 

@@ -1,47 +1,70 @@
-"""What SFT minimises on a row: cross-entropy, and a ranking term among its answers."""
+"""What SFT minimises on a row: cross-entropy, and terms that know the order of the scale."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-import torch
+import numpy as np
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from judgeforge.core.criterion import Criterion
+from judgeforge.core.rating import Rating
 from judgeforge.trees.attention import Kernel
-from judgeforge.trees.forward import read_row
+from judgeforge.trees.forward import on_device, read_row
 from judgeforge.trees.packing import Row
 
 
-def row_loss(model: Any, row: Row, kernel: Kernel | None, rank_weight: float = 0.0) -> Tensor:
+def row_loss(
+    model: Any,
+    row: Row,
+    kernel: Kernel | None,
+    rank_weight: float = 0.0,
+    error_weight: float = 0.0,
+) -> Tensor:
     """A sum over the row, to be divided by the total weight of a step's reads."""
     logprobs = read_row(model, row, kernel).logprobs
-    loss = -(logprobs * torch.from_numpy(row.weights).to(logprobs.device)).sum()
-    return loss + rank_weight * _ranking_loss(logprobs, row) if rank_weight else loss
+    loss = -(logprobs * on_device(row.weights, logprobs.device)).sum()
+    ends = zip(row.tags, accumulate(row.read_counts), strict=True)
+    read = [(leaf.rating, end) for leaf, end in ends if leaf and leaf.reads_levels]
+    if not read or not (rank_weight or error_weight):
+        return loss
+    ratings = [rating for rating, _ in read]
+    strengths = _strengths(logprobs, read)
+    gold = [_place(rating.case.criterion.levels, rating.mean) for rating in ratings]
+    errors = (strengths.sigmoid() - on_device(np.array(gold), strengths.device)).square().sum()
+    return loss + rank_weight * _ranking_loss(strengths, ratings) + error_weight * errors
 
 
-def _ranking_loss(logprobs: Tensor, row: Row) -> Tensor:
+def _place(levels: Sequence[int], score: Any) -> Any:
+    return (score - levels[0]) / (levels[-1] - levels[0])
+
+
+def _strengths(logprobs: Tensor, read: Sequence[tuple[Rating, int]]) -> Tensor:
+    """The log-odds of each rating's `expected`, taken on 0 to 1. Its levels end at `end`."""
+    width = max(len(rating.case.criterion.levels) for rating, _ in read)
+    index, shares = np.zeros((len(read), width), np.int64), np.zeros((2, len(read), width))
+    for number, (rating, end) in enumerate(read):
+        levels = rating.case.criterion.levels
+        places = _place(levels, np.array(levels))
+        index[number, : len(levels)] = range(end - len(levels), end)
+        shares[:, number, : len(levels)] = places, 1 - places
+    weighted = (
+        logprobs[on_device(index, logprobs.device)] + on_device(shares, logprobs.device).log()
+    )
+    above, below = weighted.logsumexp(-1)
+    return above - below
+
+
+def _ranking_loss(strengths: Tensor, ratings: Sequence[Rating]) -> Tensor:
     """The pairwise logistic loss of RankNet, among the row's ratings on each criterion.
 
-    An answer's strength is the log-odds of its `expected`, taken on 0 to 1. Cross-entropy spends
-    most of a short run on each criterion's average, which cancels out of a difference. Each
-    rating counts once, however many others it is compared with.
+    Cross-entropy spends most of a short run on each criterion's average, which cancels out of a
+    difference. Each rating counts once, however many others it is compared with.
     """
-    groups: dict[Criterion, list[tuple[int, float]]] = defaultdict(list)
-    for leaf, end in zip(row.tags, accumulate(row.read_counts), strict=True):
-        if leaf.reads_levels:
-            groups[leaf.rating.case.criterion].append((end, leaf.rating.mean))
-    total = logprobs.new_zeros(())
-    for criterion, members in groups.items():
-        if len(members) < 2:
-            continue
-        ends, means = (torch.tensor(x, device=logprobs.device) for x in zip(*members, strict=True))
-        levels = logprobs.new_tensor(criterion.levels)
-        read = logprobs[ends[:, None] + torch.arange(-len(levels), 0, device=logprobs.device)]
-        above, below = (levels - levels[0]).log(), (levels[-1] - levels).log()
-        strength = (read + above).logsumexp(1) - (read + below).logsumexp(1)
-        outranks = means[:, None] > means + 1e-6
-        pairs = softplus(strength - strength[:, None]) * outranks
-        total = total + 2 * pairs.sum() / (len(members) - 1)
-    return total
+    numbers: dict[Any, int] = {}
+    groups = np.array([numbers.setdefault(r.case.criterion, len(numbers)) for r in ratings])
+    means = np.array([rating.mean for rating in ratings])
+    together = groups[:, None] == groups
+    outranks = together & (means[:, None] > means + 1e-6)
+    weights = 2 * outranks / np.maximum(1, together.sum(1) - 1)
+    return (softplus(strengths - strengths[:, None]) * on_device(weights, strengths.device)).sum()

@@ -27,6 +27,12 @@ class Footprint:
     """The adapter with its optimiser, and one chunk of logits."""
     per_token: int
     per_token_checkpointed: int
+    per_token_generating: int
+    """Its keys and values, and its way through one layer."""
+
+    def generated_tokens(self, free: int) -> int:
+        """How many tokens of prompts and completions fit at once."""
+        return int((free - self.needed(0, False)) // (self.per_token_generating * _FRAGMENTATION))
 
     def row_tokens(self, free: int, checkpointing: bool) -> int:
         per_token = self.per_token_checkpointed if checkpointing else self.per_token
@@ -57,6 +63,7 @@ def footprint(
         fixed=lora * _BYTES_PER_LORA_WEIGHT + LOGITS_AT_ONCE * _BYTES_PER_LOGIT,
         per_token=(layers + 1) * layer,
         per_token_checkpointed=layers * hidden * size + 2 * layer,
+        per_token_generating=2 * layers * key * size + layer,
     )
 
 

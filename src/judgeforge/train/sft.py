@@ -5,6 +5,7 @@ import math
 import random
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median
@@ -21,12 +22,12 @@ from judgeforge.data_prep.prepared import Prepared, criteria_of, open_prepared
 from judgeforge.train import memory
 from judgeforge.train.branches import BranchMaker
 from judgeforge.train.budget import Budget
+from judgeforge.train.loss import row_loss
 from judgeforge.train.output import Output, training_output
 from judgeforge.train.preflight import check_tokens, small_tree
 from judgeforge.train.sft_trainer import TreeSftTrainer
 from judgeforge.train.trainee import Trainee, find_trainee
 from judgeforge.train.trl_common import run_settings, trainer_arguments
-from judgeforge.trees.compiling import compile_layers
 from judgeforge.trees.packing import Branch, Row
 
 logger = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ def train_sft(
 def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) -> dict[str, Any]:
     ratings = data.ratings("train")
     renderer = renderer_for(_record(trainee, data, ratings, config), trainee.tokenizer)
-    maker = BranchMaker(renderer, trainee.max_length, config.think_weight)
+    maker = BranchMaker(renderer, trainee.max_length, config.think_weight, config.soft_labels)
     sample = _sample(ratings, maker)
     # Where some are past the limit, others may come right up to it.
     longest = maker.max_length if +maker.left_out else len(sample[-1].tokens)
@@ -62,15 +63,13 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
     )
 
     model = trainee.load(config.qlora)
-    trial = small_tree(ratings, sample[0].tag.rating, maker)
-    if config.compile or (config.compile is None and trainee.device.type == "cuda"):
-        with trainee.autocast():
-            compile_layers(model, trial)
-    kernel = trainee.kernel_for(model, trial)
+    kernel = trainee.kernel_for(model, small_tree(ratings, sample[0].tag.rating, maker))
 
     maker.left_out.clear()
     started = time.monotonic()
-    packed = maker.rows(ratings, config.seed, row_tokens, share=kernel is not None)
+    # With the rubrics first, a new rubric would share nothing with its tree.
+    variants = config.rubric_variants * (renderer.record.template != "rubrics_first")
+    packed = maker.rows(ratings, config.seed, row_tokens, kernel is not None, variants)
     rows = _take(packed, config.max_steps and config.max_steps * accumulation, len(ratings))
     packing_seconds = time.monotonic() - started
     left_out = +maker.left_out
@@ -88,8 +87,12 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
         trainee.tokenizer,
         rows,
         chain([first], held) if first else None,
-        kernel,
-        config.rank_weight,
+        partial(
+            row_loss,
+            kernel=kernel,
+            rank_weight=config.rank_weight,
+            error_weight=config.error_weight,
+        ),
         budget,
         trainer_arguments(trainee, output.folder, budget, checkpointing)
         | {

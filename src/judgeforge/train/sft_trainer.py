@@ -1,7 +1,6 @@
 """TRL's `SFTTrainer`, with a packed row of tries as its micro-batch."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,9 +9,7 @@ from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
 from judgeforge.train.budget import UNBOUNDED_STEPS, Budget
-from judgeforge.train.loss import row_loss
 from judgeforge.train.trl_common import OnBudget, on_one_device
-from judgeforge.trees.attention import Kernel
 from judgeforge.trees.packing import Row
 
 # Validation rows for each training row. A forward pass is cheap, so this is a tenth of the time.
@@ -29,12 +26,11 @@ class TreeSftTrainer(OnBudget, SFTTrainer):
         tokenizer: Any,
         rows: Sequence[Row],
         validation: Iterator[Row] | None,
-        kernel: Kernel | None,
-        rank_weight: float,
+        loss: Callable[[Any, Row], torch.Tensor],
         budget: Budget,
         arguments: dict[str, Any],
     ) -> None:
-        self._loss = partial(row_loss, kernel=kernel, rank_weight=rank_weight)
+        self._loss = loss
         self._validation = validation
         indices = Dataset.from_dict({"index": range(len(rows))})
         if validation is not None:

@@ -35,6 +35,7 @@ from judgeforge.train.card import write_card
 from judgeforge.train.lora import fuse_lora
 from judgeforge.train.output import staging
 from judgeforge.trees.attention import Kernel
+from judgeforge.trees.compiling import compile_layers
 from judgeforge.trees.forward import accept_rows
 from judgeforge.trees.packing import Row
 from judgeforge.trees.sharing import choose_kernel
@@ -105,8 +106,13 @@ class Trainee:
         return model
 
     def kernel_for(self, model: Any, row: Row | None = None) -> Kernel | None:
+        """Choose the model's attention by trial on `row`, and compile its layers if that pays."""
+        wanted, shares = self.config.compile, self.config.share_prefixes
         with self.autocast():
-            return choose_kernel(model, row, training=True) if self.config.share_prefixes else None
+            kernel = choose_kernel(model, row, training=True) if shares else None
+            if wanted or (wanted is None and kernel == "flex"):
+                compile_layers(model, kernel)
+        return kernel
 
     def stage(self, model: Any, renderer: Renderer, folder: Path, qlora: bool = False) -> Path:
         """Write the whole judge into a staging folder inside `folder`."""

@@ -1,13 +1,11 @@
 """Attention over a row of tries, plugged into transformers through `AttentionInterface`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Literal, Protocol
 
 import torch
 from torch import Tensor
-from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface, AttentionMaskInterface
@@ -22,6 +20,8 @@ Kernel = Literal["flex", "sdpa", "matmul", "onednn"]
 
 # Past this many keys, `matmul` recomputes a block's probabilities instead of keeping them.
 KEPT_KEYS = 1024
+# `onednn` repacks the keys for each block of queries, so past this many its blocks are larger.
+_MANY_KEYS = 1024
 
 
 class Attend(Protocol):
@@ -53,6 +53,14 @@ def take(states: Tensor, nodes: Tensor) -> Tensor:
     return states.index_select(2, nodes)
 
 
+def visible(
+    positions: Tensor, reach: Tensor, query: Tensor, key: Tensor, window: int | Tensor | None
+) -> Tensor:
+    """Whether node `query` attends to node `key`. A window is measured in positions."""
+    on_path = (key <= query) & (query < reach[key])
+    return on_path if window is None else on_path & (positions[query] - positions[key] < window)
+
+
 class TreeAttention:
     """The attention of one row. Its masks are built once and serve every layer.
 
@@ -65,19 +73,14 @@ class TreeAttention:
         self.positions, self.reach, self.kernel = positions, reach, kernel
         self._first_query = first_query
         self._block_size = 128 if reach.is_cpu else 1024
-        if kernel == "onednn" and first_query > KEPT_KEYS:  # it repacks the keys for each block
+        if kernel == "onednn" and first_query > _MANY_KEYS:
             self._block_size = 256
         self._blocks: dict[int | None, _Blocks] = {}
-        self._block_masks: dict[int | None, BlockMask] = {}
 
+    @torch.compiler.disable  # its blocks differ from row to row
     def __call__(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
     ) -> Tensor:
-        if self.kernel == "flex":
-            mask = self.block_mask(window)
-            flex = _compiled(flex_attention)
-            return flex(query, key, value, block_mask=mask, scale=scale, enable_gqa=True)
-
         blocks = self._blocks_for(window, query.dtype)
         queries = query.split(self._block_size, dim=2)
         keys, values = blocks.gather(key), blocks.gather(value)
@@ -85,26 +88,6 @@ class TreeAttention:
         parts = zip(queries, keys, values, blocks.masks, strict=True)
         outputs = [attend(*part, scale).transpose(1, 2) for part in parts]
         return torch.cat(outputs, 1).transpose(1, 2)  # token by token, as the next layer reads it
-
-    def visible(self, query: Tensor, key: Tensor, window: int | None) -> Tensor:
-        """Whether node `query` attends to node `key`. A window is measured in positions."""
-        on_path = (key <= query) & (query < self.reach[key])
-        if window is None:
-            return on_path
-        return on_path & (self.positions[query] - self.positions[key] < window)
-
-    def block_mask(self, window: int | None) -> BlockMask:
-        if window not in self._block_masks:
-            size = len(self.reach)
-            self._block_masks[window] = create_block_mask(
-                lambda batch, head, query, key: self.visible(query, key, window),
-                None,
-                None,
-                size,
-                size,
-                device=self.reach.device,
-            )
-        return self._block_masks[window]
 
     def _blocks_for(self, window: int | None, dtype: torch.dtype) -> _Blocks:
         """A block of queries needs only itself and its first node's ancestors as keys.
@@ -118,7 +101,9 @@ class TreeAttention:
                 seen = nodes[(nodes <= queries[-1]) & (self.reach > queries[0])]
                 if self.kernel == "onednn" and len(seen) > 0.9 * queries[-1]:
                     seen = nodes[: queries[-1] + 1]  # masking a few more is cheaper than a copy
-                hidden = ~self.visible(queries[:, None], seen[None, :], window)
+                hidden = ~visible(
+                    self.positions, self.reach, queries[:, None], seen[None, :], window
+                )
                 keys.append(seen)
                 if self.kernel == "onednn":  # its mask starts after the keys that all queries see
                     hidden = hidden[:, int(hidden.any(0).int().argmax()) :]
@@ -158,11 +143,6 @@ def _by_onednn(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: f
         scores[..., -mask.shape[1] :] += mask
         outputs.append(onednn.linear(torch.softmax(scores, -1, out=scores), values.contiguous().T))
     return torch.cat(outputs)[None]
-
-
-@cache
-def _compiled(function: Callable[..., Any]) -> Callable[..., Tensor]:
-    return torch.compile(function)
 
 
 def _attention(

@@ -1,30 +1,44 @@
-"""Compiling the parts of a layer that are bound by memory traffic."""
+"""Compiling the layers for training: less memory traffic, and fewer calls from Python."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import torch
+from transformers.modeling_layers import GradientCheckpointingLayer
 
+from judgeforge.trees.attention import Kernel
 from judgeforge.trees.forward import read_row
-from judgeforge.trees.packing import Row
+from judgeforge.trees.sharing import misread, trial_row
 
 logger = logging.getLogger(__name__)
 
 
-def compile_layers(model: Any, row: Row) -> bool:
-    """Compile the MLPs and norms for any row length. If that fails on `row`, undo it.
+def compile_layers(model: Any, kernel: Kernel | None) -> bool:
+    """Compile for any row length. If that fails or changes the result, undo it.
 
     All layers share one compiled graph, so the cost does not grow with the model's depth.
     """
-    modules = [m for m in model.modules() if type(m).__name__.endswith(("MLP", "RMSNorm"))]
-    for module in modules:
-        module.forward = torch.compile(module.forward, dynamic=True)
+    layers = [part for part in model.modules() if isinstance(part, GradientCheckpointingLayer)]
+    with torch.no_grad():
+        expected = read_row(model, trial_row(), kernel).logprobs
+    for layer in layers:
+        layer.forward = _compiled_for_gradients(layer.forward)
+    model.enable_input_require_grads()  # or the first layer would need a graph of its own
+    was_training = model.training
     try:
-        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        torch.autograd.grad(read_row(model, row, None).logprobs.sum(), trained, allow_unused=True)
+        fault = misread(model, read_row(model.train(), trial_row(), kernel).logprobs, expected)
     except Exception as error:  # compilers fail in ways that cannot be listed
-        logger.warning("Compiling failed (%s), so the layers run uncompiled.", str(error)[:200])
-        for module in modules:
-            del module.forward
-        return False
-    return True
+        fault = str(error)[:200]
+    model.train(was_training)
+    if fault:
+        logger.warning("Compiling failed (%s), so the layers run uncompiled.", fault)
+        for layer in layers:
+            del layer.forward
+    return not fault
+
+
+def _compiled_for_gradients(plain: Callable[..., Any]) -> Callable[..., Any]:
+    """Validation and generation are too short, and too varied, to pay for compiling."""
+    compiled = torch.compile(plain, dynamic=True)
+    return lambda *args, **kwargs: (compiled if torch.is_grad_enabled() else plain)(*args, **kwargs)

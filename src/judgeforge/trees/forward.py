@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
 from judgeforge.core.tokens import Tokens
+from judgeforge.trees import flex
 from judgeforge.trees.attention import IMPLEMENTATION, Attend, Kernel, TreeAttention
 from judgeforge.trees.packing import Indices, Row
 from judgeforge.trees.recurrent import Forks, fork_recurrent_layers
@@ -20,8 +21,6 @@ from judgeforge.trees.streaming import Trunk, in_slices
 
 # The most logits held at once. Beyond it they are made in chunks, and again for the backward pass.
 LOGITS_AT_ONCE = 2**26
-# Compiled kernels are tuned for each length, so rows are padded to a few.
-_FLEX_ROW_MULTIPLE = 256
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,9 @@ def hidden_states(
 
 
 def on_device(array: NDArray[Any], device: torch.device) -> Tensor:
-    return torch.from_numpy(array).to(device, torch.long)
+    """As indices or as float32, without waiting for what the device is doing."""
+    dtype = torch.float32 if array.dtype.kind == "f" else torch.long
+    return torch.from_numpy(array).to(device, dtype, non_blocking=True)
 
 
 def is_recurrent(model: Any) -> bool:
@@ -112,11 +113,15 @@ def _row_states(model: Any, row: Row, reading: Reading, nodes: Tensor) -> Tensor
         on_device(x, device) for x in (row.tokens, row.positions, row.reach)
     )
     forks = Forks(row, device) if is_recurrent(model) else None
-    if kernel == "flex" and not forks:  # each padding token is a tree of its own
-        extra = -len(row) % _FLEX_ROW_MULTIPLE
+    attend: Attend
+    if kernel == "flex":  # each padding token is a tree of its own
+        extra = flex.padding(len(row))
         tokens, positions = pad(tokens, (0, extra)), pad(positions, (0, extra))
         reach = torch.cat([reach, torch.arange(1, extra + 1, device=device) + len(row)])
-    elif device.type == "cpu" and not forks and not torch.is_grad_enabled():
+        window = getattr(model.config.get_text_config(), "sliding_window", None)
+        attend = flex.FlexTreeAttention(positions, reach, window)
+        return hidden_states(model, tokens, positions, attend)[nodes]
+    if device.type == "cpu" and not forks and not torch.is_grad_enabled():
         states = []
         for part, attend in in_slices(row, kernel, reading.trunk or Trunk()):
             wanted = nodes[(part.start <= nodes) & (nodes < part.stop)] - part.start

@@ -1,16 +1,21 @@
 """Generating from prompts that share prefixes, with one copy of each prefix's keys and values."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from transformers import GenerationConfig
 
 from judgeforge.core.tokens import Tokens
-from judgeforge.trees.attention import Kernel, TreeAttention
+from judgeforge.trees.attention import Kernel, TreeAttention, visible
 from judgeforge.trees.forward import causal_lm, hidden_states, is_recurrent, on_device
 from judgeforge.trees.packing import in_prefix_order, lay_out, next_token
+from judgeforge.trees.replay import can_replay, replaying
+
+STRETCH = 64
 
 
 @torch.no_grad()
@@ -41,24 +46,30 @@ def generate(
     )
     hidden = hidden_states(model, tokens, positions, cache.prefill)[leaves]
 
-    completions: list[list[int]] = [[] for _ in prompts]
-    running = list(row.tags)
-    while True:
-        logits = model.get_output_embeddings()(hidden).float()
+    def choose(hidden: Tensor) -> Tensor:
+        logits: Tensor = model.get_output_embeddings()(hidden).float()
         if temperature:
-            chosen = torch.multinomial((logits / temperature).softmax(-1), 1)[:, 0]
-        else:
-            chosen = logits.argmax(-1)
-        going_on = []
-        for slot, (index, token) in enumerate(zip(running, chosen.tolist(), strict=True)):
-            completions[index].append(token)
-            if token not in stop and len(completions[index]) < limits[index]:
-                going_on.append(slot)
-        if not going_on:
+            return torch.multinomial((logits / temperature).softmax(-1), 1)[:, 0]
+        return logits.argmax(-1)
+
+    # Shapes hold still for a stretch of steps, through which an ended sequence idles.
+    stretch = STRETCH if can_replay(model) else 1
+    completions: list[list[int]] = [[] for _ in prompts]
+    chosen, running, ended, step = choose(hidden), list(row.tags), set[int](), 0
+    while True:
+        for index, token in zip(running, chosen.tolist(), strict=True):
+            if index not in ended:
+                completions[index].append(token)
+                if token in stop or step + 1 >= limits[index]:
+                    ended.add(index)
+        if len(ended) == len(prompts):
             return completions
-        running = [running[slot] for slot in going_on]
-        next_positions = cache.advance(going_on)
-        hidden = hidden_states(model, chosen[going_on], next_positions, cache.decode)
+        if step % stretch == 0:
+            slots = [slot for slot, index in enumerate(running) if index not in ended]
+            running, chosen = [running[slot] for slot in slots], chosen[slots]
+            cache.make_room(slots, stretch)
+            decode = replaying(model, partial(cache.step, model))
+        chosen, step = choose(decode(chosen)), step + 1
 
 
 class _TreeCache:
@@ -67,57 +78,64 @@ class _TreeCache:
     def __init__(self, tree: TreeAttention, leaves: Tensor) -> None:
         self._tree, self._leaves = tree, leaves
         self._shared: list[tuple[Tensor, Tensor]] = []  # by layer: (heads, nodes, size)
-        self._own: list[tuple[Tensor, Tensor]] = []  # by layer: (heads, sequences, steps, size)
+        self._own: list[list[Tensor]] = []  # by layer: (heads, sequences, steps, size)
         self._masks: dict[int | None, Tensor] = {}
-        self._steps = self._layer = 0
+        self._step = leaves.new_zeros(1)  # a tensor, so that a replayed step advances it
+        self._layer = 0
 
     def prefill(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
     ) -> Tensor:
         self._shared.append((key[0].contiguous(), value[0].contiguous()))
-        keys, values = (
-            x.new_empty(x.shape[1], len(self._leaves), 0, x.shape[3]) for x in (key, value)
+        self._own.append(
+            [x.new_empty(x.shape[1], len(self._leaves), 0, x.shape[3]) for x in (key, value)]
         )
-        self._own.append((keys, values))
         return self._tree(query, key, value, scale, window)
 
-    def advance(self, going_on: list[int]) -> Tensor:
-        """Start a step for the sequences that go on, and return their next positions."""
+    def make_room(self, going_on: list[int], steps: int) -> None:
+        kept: Tensor | slice = slice(None)
         if len(going_on) < len(self._leaves):
-            self._leaves = self._leaves[going_on]
-            self._own = [(keys[:, going_on], values[:, going_on]) for keys, values in self._own]
-        self._steps += 1
-        self._layer, self._masks = 0, {}
-        return self._tree.positions[self._leaves] + self._steps
+            kept = self._leaves.new_tensor(going_on)
+        self._leaves = self._leaves[kept]
+        for layer in self._own:
+            layer[:] = [pad(states[:, kept], (0, 0, 0, steps)) for states in layer]
 
-    def decode(
+    def step(self, model: Any, tokens: Tensor) -> Tensor:
+        """The last layer's output for one new token of each sequence."""
+        self._layer, self._masks = 0, {}
+        positions = self._tree.positions[self._leaves] + self._step + 1
+        hidden = hidden_states(model, tokens, positions, self._decode)
+        self._step += 1
+        return hidden
+
+    def _decode(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
     ) -> Tensor:
-        """One new token a sequence, each attending to its prompt's path and to its own tokens."""
+        """Each new token attends to its prompt's path and to its sequence's own tokens."""
         shared_keys, shared_values = self._shared[self._layer]
         own_keys, own_values = self._own[self._layer]
-        own_keys = torch.cat([own_keys, key[0, :, :, None]], 2)
-        own_values = torch.cat([own_values, value[0, :, :, None]], 2)
-        self._own[self._layer] = (own_keys, own_values)
+        own_keys.index_copy_(2, self._step, key[0, :, :, None])
+        own_values.index_copy_(2, self._step, value[0, :, :, None])
         self._layer += 1
 
-        heads, sequences = own_keys.shape[:2]
+        heads, sequences, room, _ = own_keys.shape
         queries = (query[0] * scale).unflatten(0, (heads, -1)).transpose(1, 2).contiguous()
         on_shared = (queries.flatten(1, 2) @ shared_keys.mT).unflatten(1, (sequences, -1))
         scores = torch.cat([on_shared, queries @ own_keys.mT], -1)
-        weights = scores.masked_fill_(self._hidden(window), -torch.inf).softmax(-1)
-        of_shared, of_own = weights.split([shared_keys.shape[1], self._steps], -1)
+        weights = scores.masked_fill_(self._hidden(window, room), -torch.inf).softmax(-1)
+        of_shared, of_own = weights.split([shared_keys.shape[1], room], -1)
         output = (of_shared.flatten(1, 2) @ shared_values).unflatten(1, (sequences, -1))
         return (output + of_own @ own_values).transpose(1, 2).flatten(0, 1)[None]
 
-    def _hidden(self, window: int | None) -> Tensor:
+    def _hidden(self, window: int | None, room: int) -> Tensor:
         if window not in self._masks:
             nodes = torch.arange(len(self._tree.reach), device=self._leaves.device)
-            shared = self._tree.visible(
-                self._leaves[:, None], nodes, None if window is None else window - self._steps
+            left = None if window is None else window - self._step - 1
+            shared = visible(
+                self._tree.positions, self._tree.reach, self._leaves[:, None], nodes, left
             )
-            ages = torch.arange(self._steps - 1, -1, -1, device=nodes.device)
-            own = (ages < (window or self._steps)).expand(len(self._leaves), -1)
+            ages = self._step - torch.arange(room, device=nodes.device)
+            own = ((ages >= 0) & (ages < (window or room))).expand(len(self._leaves), -1)
             self._masks[window] = ~torch.cat([shared, own], -1)[:, None]
         return self._masks[window]
 

@@ -9,7 +9,13 @@ import torch
 from judgeforge.core.tokens import as_tokens
 from judgeforge.trees import onednn
 from judgeforge.trees.attention import Kernel
-from judgeforge.trees.forward import accept_rows, causal_lm, read_row, use_tree_attention
+from judgeforge.trees.forward import (
+    accept_rows,
+    causal_lm,
+    is_recurrent,
+    read_row,
+    use_tree_attention,
+)
 from judgeforge.trees.packing import Row, continuation, lay_out
 
 logger = logging.getLogger(__name__)
@@ -32,7 +38,7 @@ def choose_kernel(model: Any, row: Row | None = None, *, training: bool = False)
         logger.warning("This model's layers cannot share prefixes, so it runs flat.")
         return None
 
-    row = row or _trial_row(0)
+    row = row or trial_row()
     with torch.no_grad():
         expected = read_row(model, row, None).logprobs
     use_tree_attention(model)
@@ -52,7 +58,7 @@ def choose_kernel(model: Any, row: Row | None = None, *, training: bool = False)
 
 
 def _candidates(model: Any, training: bool) -> list[Kernel]:
-    if model.device.type == "cuda" and training:
+    if model.device.type == "cuda" and training and not is_recurrent(model):
         return ["flex", "sdpa"]
     if model.device.type == "cpu" and model.dtype == torch.bfloat16:
         return ["matmul", "sdpa"]
@@ -61,30 +67,37 @@ def _candidates(model: Any, training: bool) -> list[Kernel]:
     return ["sdpa"]
 
 
-def _fault(
-    model: Any, row: Row, kernel: Kernel, expected: torch.Tensor, training: bool
-) -> str | None:
-    with torch.set_grad_enabled(training):
-        actual = read_row(model, row, kernel).logprobs
-        if training:
-            trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-            gradients = torch.autograd.grad(actual.sum(), trained, allow_unused=True)
-            if not all(grad is None or grad.isfinite().all() for grad in gradients):
-                return "its gradients are not finite"
+def misread(model: Any, actual: torch.Tensor, expected: torch.Tensor) -> str | None:
+    """What is wrong with a fast path's reads, and with their gradients if they have any."""
+    if actual.requires_grad:
+        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        gradients = torch.autograd.grad(actual.sum(), trained, allow_unused=True)
+        if not all(grad is None or grad.isfinite().all() for grad in gradients):
+            return "its gradients are not finite"
     difference = (actual.detach() - expected).abs().mean().item()
     if not difference <= _TOLERANCE[causal_lm(model).dtype] * (1 + expected.abs().mean().item()):
-        return f"log-probabilities differ from the flat ones by {difference:.2g}"
-
-    # Rounding can hide a small leak from that comparison, but not from this one.
-    with torch.no_grad():
-        first, second = (read_row(model, _trial_row(seed), kernel).logprobs for seed in (0, 1))
-    last = _trial_row(0).read_counts[-1]
-    if not torch.allclose(first[-last:], second[-last:], atol=1e-4, rtol=0):
-        return "a branch sees its neighbours"
+        return f"log-probabilities differ from the plain ones by {difference:.2g}"
     return None
 
 
-def _trial_row(seed: int) -> Row:
+def _fault(
+    model: Any, row: Row, kernel: Kernel, expected: torch.Tensor, training: bool
+) -> str | None:
+    with torch.no_grad():
+        fault = misread(model, read_row(model, row, kernel).logprobs, expected)
+        first, second = (read_row(model, trial_row(seed), kernel).logprobs for seed in (0, 1))
+    # A real row's gradients may fit only with checkpointing, which is not on yet.
+    if training and not fault:
+        fault = misread(model, read_row(model, trial_row(), kernel).logprobs, first)
+
+    # Rounding can hide a small leak from that comparison, but not from this one.
+    last = trial_row().read_counts[-1]
+    if not torch.allclose(first[-last:], second[-last:], atol=1e-4, rtol=0):
+        return "a branch sees its neighbours"
+    return fault
+
+
+def trial_row(seed: int = 0) -> Row:
     """A tree, a fork and a last branch. The seed changes only what the last must not see."""
     noise = np.random.default_rng(seed).integers(40, 90, size=(2, 12)).tolist()
     trunk, leaf = list(range(10, 22)), list(range(22, 34))

@@ -1,0 +1,57 @@
+"""Replaying a decoding step as a CUDA graph, since Python launches its kernels too slowly."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+
+Step = Callable[[Tensor], Tensor]
+
+# A graph cannot branch on a value, as mixtures of experts and dynamic rotary embeddings do.
+_DENSE_MODELS = ("llama", "mistral", "qwen2", "qwen3")
+_FIXED_ROTATIONS = ("default", "linear", "llama3", "yarn")
+# A model's next graph takes over the memory of its last, which must so stay alive.
+_last_graphs: WeakKeyDictionary[Any, torch.cuda.CUDAGraph] = WeakKeyDictionary()
+_side_stream = cache(torch.cuda.Stream)
+
+
+def can_replay(model: Any) -> bool:
+    return bool(
+        model.device.type == "cuda"
+        and model.config.model_type in _DENSE_MODELS
+        and model.config.rope_parameters["rope_type"] in _FIXED_ROTATIONS
+        and not getattr(model, "is_quantized", False)
+    )
+
+
+def replaying(model: Any, step: Step) -> Step:
+    """`step`, whose shapes must not change. Each call overwrites the result of the last."""
+    if model.device.type != "cuda" or not can_replay(model):
+        return step
+    graph, stream = torch.cuda.CUDAGraph(), _side_stream(model.device)
+    recorded: list[Tensor] = []  # the graph's input and output
+
+    def run(tokens: Tensor) -> Tensor:
+        last = _last_graphs.get(model)
+        stream.wait_stream(torch.cuda.current_stream(model.device))
+        with torch.cuda.stream(stream):
+            if recorded:
+                recorded[0].copy_(tokens)
+                graph.replay()
+                result = recorded[1]
+            else:
+                result = step(tokens)  # libraries set themselves up outside the recording
+                inputs = tokens.clone()
+                graph.capture_begin(last and last.pool(), capture_error_mode="thread_local")
+                try:
+                    recorded.extend([inputs, step(inputs)])
+                finally:
+                    graph.capture_end()
+                _last_graphs[model] = graph
+        torch.cuda.current_stream(model.device).wait_stream(stream)
+        return result
+
+    return run
