@@ -1,12 +1,10 @@
 """`sft` beside a stock `SFTTrainer` on `sft.jsonl`: one pass over the same ratings."""
 
 import json
-import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -65,23 +63,19 @@ class _Setting:
 _chosen: dict[str, _Setting] = {}
 
 
-def _settings() -> Iterator[_Setting]:
+def _batchings() -> Iterator[_Setting]:
     on_gpu = torch.cuda.is_available()
-    if on_gpu:
-        packed = "flash_attention_2" if find_spec("flash_attn") else "flex_attention"
-        extras = {"fused loss": {}}
-        extras |= {"Liger": {"use_liger_kernel": True}} if find_spec("liger_kernel") else {}
-    else:
-        packed, extras = "sdpa", {"fused loss": {"pad_to_multiple_of": None}}
-    for loss, extra in extras.items():
+    packed = "flash_attention_2" if find_spec("flash_attn") else "flex_attention"
+    extra = {} if on_gpu else {"pad_to_multiple_of": None}
+    for attention in ("sdpa",) if on_gpu else ("sdpa", "eager"):
         single = extra | {"per_device_train_batch_size": 1}
-        for attention in ("sdpa",) if on_gpu else ("sdpa", "eager"):
-            yield _Setting(f"single samples, {attention}, {loss}", attention, single)
-        for size in (4,) if on_gpu else (2,):
-            batch = extra | {"per_device_train_batch_size": size}
-            grouped = batch | {"train_sampling_strategy": "group_by_length"}
-            yield _Setting(f"length groups of {size}, {loss}", "sdpa", grouped)
-            yield _Setting(f"padding-free, {size}, {loss}", packed, batch | {"padding_free": True})
+        yield _Setting(f"single samples, {attention}", attention, single)
+    size = 4 if on_gpu else 2
+    batch = extra | {"per_device_train_batch_size": size}
+    grouped = batch | {"train_sampling_strategy": "group_by_length"}
+    yield _Setting(f"length groups of {size}", "sdpa", grouped)
+    packed = packed if on_gpu else "sdpa"
+    yield _Setting(f"padding-free, {size}", packed, batch | {"padding_free": True})
 
 
 class _StockTrainer(SFTTrainer):
@@ -127,22 +121,26 @@ def _stock_pass(model: str, samples: Rows, setting: _Setting, scratch: Path) -> 
 
 
 def _best_setting(model: str, trial: Rows, scratch: Path) -> _Setting:
-    seconds: list[tuple[float, _Setting]] = []
-    for liger, group in groupby(_settings(), lambda setting: setting.liger):
-        settings = list(group)
-        found = alone(_try, model, trial, settings, scratch, patches=liger)
-        seconds += zip(found, settings, strict=True)
-    print(
-        *(f"{value:.2f} s: {setting.name}" for value, setting in seconds), sep="\n", file=sys.stderr
-    )
-    return min(seconds, key=lambda pair: pair[0])[1]
+    """The best way to batch, and then whether Liger's kernels improve on it."""
+    seconds, best = alone(_fastest, model, trial, list(_batchings()), scratch)
+    if torch.cuda.is_available() and find_spec("liger_kernel"):
+        arguments = best.arguments | {"use_liger_kernel": True}
+        liger = _Setting(f"{best.name}, Liger", best.attention, arguments)
+        if alone(_fastest, model, trial, [liger], scratch, patches=True)[0] < seconds:
+            return liger
+    return best
 
 
-def _try(model: str, trial: Rows, settings: list[_Setting], scratch: Path) -> list[float]:
+def _fastest(
+    model: str, trial: Rows, settings: list[_Setting], scratch: Path
+) -> tuple[float, _Setting]:
     # A GPU compiles for each setting. A CPU needs its memory touched, of which eager takes most.
     for setting in settings if torch.cuda.is_available() else settings[1:2]:
         _stock_pass(model, trial if torch.cuda.is_available() else trial[:1], setting, scratch)
-    return [_stock_pass(model, trial, setting, scratch)[0] for setting in settings]
+    timed = [(_stock_pass(model, trial, setting, scratch)[0], setting) for setting in settings]
+    for seconds, setting in timed:
+        print(f"A trial took {seconds:.2f} s with {setting.name}.")
+    return min(timed, key=lambda pair: pair[0])
 
 
 def _stock(model: str, samples: Rows, warm_up: Rows, setting: _Setting, scratch: Path) -> Timing:
@@ -155,7 +153,7 @@ def _stock(model: str, samples: Rows, warm_up: Rows, setting: _Setting, scratch:
 
 def _trial(samples: Rows) -> Rows:
     if torch.cuda.is_available():
-        return samples[:: max(1, len(samples) // 16)][:16]
+        return samples[:: max(1, len(samples) // 32)][:32]
     return samples[: 2 if len(samples[0]["prompt"][0]["content"]) > _LONG_PROMPT else 4]
 
 

@@ -25,6 +25,7 @@ def stock_model(trainee: Trainee, attention: str) -> Any:
         trainee.source,
         dtype=trainee.dtype,
         attn_implementation=attention,
+        use_kernels=False,
         device_map={"": trainee.device},
     )
     lora = LoraConfig(

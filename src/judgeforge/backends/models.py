@@ -90,6 +90,7 @@ def load_model(
             device_map={"": device},
             use_safetensors=True,
             trust_remote_code=False,
+            use_kernels=False,  # on a GPU it would fetch code from the hub, and fail offline
             **options,
         )
     except (OSError, ValueError, SafetensorError) as error:

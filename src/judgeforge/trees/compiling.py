@@ -1,7 +1,7 @@
 """Compiling the layers for training: less memory traffic, and fewer calls from Python."""
 
 import logging
-from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -23,7 +23,7 @@ def compile_layers(model: Any, kernel: Kernel | None) -> bool:
     with torch.no_grad():
         expected = read_row(model, trial_row(), kernel).logprobs
     for layer in layers:
-        layer.forward = _compiled_for_gradients(layer.forward)
+        layer.__class__ = _compiled_for_gradients(type(layer))
     model.enable_input_require_grads()  # or the first layer would need a graph of its own
     was_training = model.training
     try:
@@ -34,11 +34,20 @@ def compile_layers(model: Any, kernel: Kernel | None) -> bool:
     if fault:
         logger.warning("Compiling failed (%s), so the layers run uncompiled.", fault)
         for layer in layers:
-            del layer.forward
+            layer.__class__ = type(layer).__bases__[0]
     return not fault
 
 
-def _compiled_for_gradients(plain: Callable[..., Any]) -> Callable[..., Any]:
-    """Validation and generation are too short, and too varied, to pay for compiling."""
+@cache
+def _compiled_for_gradients(kind: Any) -> Any:
+    """As a subclass, so that checkpointing stays outside of what is compiled.
+
+    Validation and generation are too short, and too varied, to pay for compiling.
+    """
+    plain = kind.forward
     compiled = torch.compile(plain, dynamic=True)
-    return lambda *args, **kwargs: (compiled if torch.is_grad_enabled() else plain)(*args, **kwargs)
+
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        return (compiled if torch.is_grad_enabled() else plain)(*args, **kwargs)
+
+    return type(kind.__name__, (kind,), {"forward": forward})

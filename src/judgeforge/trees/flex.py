@@ -11,7 +11,6 @@ from torch.nn.attention.flex_attention import BlockMask, flex_attention
 from judgeforge.trees.attention import visible
 
 BLOCK = 128
-_OPTIONS = {"IS_DIVISIBLE": True}  # the compiler cannot see that rows are whole blocks
 
 
 def padding(length: int) -> int:
@@ -29,9 +28,11 @@ class FlexTreeAttention:
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
     ) -> Tensor:
         flex = flex_attention if torch.compiler.is_compiling() else _compiled(query.is_cuda)
-        mask = self._masks[window]
-        options = _OPTIONS
-        return flex(query, key, value, None, mask, scale, enable_gqa=True, kernel_options=options)
+        # A trunk's keys are seen by most of the row. With grouped heads, so few programs would
+        # share their backward pass that the rest of the card would wait.
+        groups = query.shape[1] // key.shape[1]
+        key, value = (states.repeat_interleave(groups, 1) for states in (key, value))
+        return flex(query, key, value, block_mask=self._masks[window], scale=scale)
 
 
 def block_mask(positions: Tensor, reach: Tensor, window: int | None) -> BlockMask:
