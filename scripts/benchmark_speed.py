@@ -15,7 +15,7 @@ from typing import Annotated
 
 import torch
 import typer
-from speed import grpo, scoring, sft, workloads
+from speed import grpo, sft, workloads
 from speed.measuring import SMOLLM2, Line, Timing, alone
 from vllm_server import ENVIRONMENT
 
@@ -31,6 +31,8 @@ REAL_RATINGS = (
 def cpu_lines(ratings: Path, groups: list[str], scratch: Path) -> Iterator[Line]:
     mrbench = ratings / "mrbench.parquet"
     if "scoring" in groups:
+        from speed import scoring  # the GPU lines need no HTTP client
+
         yield from scoring.compare(
             workloads.typical_trees(mrbench, "instruction", 2), scratch / "scoring"
         )
