@@ -1,21 +1,27 @@
 import copy
+import random
 from unittest import mock
 
 import pytest
 import torch
 from datasets import Dataset
 from peft import PeftModel
-from support.rows import cli, cli_json
+from safetensors.torch import load_file
+from support.rows import USEFUL, cli, cli_json
 from support.training import Killed, adapter, killed_at_step
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from trl import GRPOConfig, GRPOTrainer
 from trl.generation.vllm_generation import VLLMGeneration
 
-from judgeforge import Judge, JudgeforgeError
+from judgeforge import Case, Judge, JudgeforgeError, Verdict
 from judgeforge.core.config import GrpoConfig
+from judgeforge.core.rating import Rating, Vote
 from judgeforge.core.tokens import as_tokens
-from judgeforge.train import grpo, train_grpo
+from judgeforge.data_prep.prepared import open_prepared
+from judgeforge.rewards import think_then_score
+from judgeforge.train import grpo, grpo_watch, train_grpo
 from judgeforge.train.grpo import JudgeGrpoTrainer
+from judgeforge.train.grpo_prompts import hardest
 from judgeforge.train.grpo_trainer import TreeGrpoTrainer
 from judgeforge.train.trainee import find_trainee
 from judgeforge.trees.sharing import choose_kernel
@@ -23,7 +29,9 @@ from judgeforge.trees.sharing import choose_kernel
 
 def settings(**changes):
     small = {"prompts_per_step": 2, "generations": 4, "max_new_tokens": 24, "learning_rate": 1e-3}
-    return GrpoConfig(**small | {"precision": "float32", "use_vllm": False} | changes)
+    return GrpoConfig(
+        **small | {"validations": 0, "precision": "float32", "use_vllm": False} | changes
+    )
 
 
 @pytest.fixture
@@ -61,7 +69,14 @@ def test_the_command_rewards_real_completions_for_the_peoples_score(trained, dat
     small = ("generations=4", "max_new_tokens=24")
     result = cli_json("grpo", data, "--judge", trained, "--out", tmp_path, "--max-steps", 3, *small)
     assert (result["steps"], result["ratings_seen"]) == (3, 12)
-    assert 0 < result["mean_reward"] <= 1
+    assert -1 < result["mean_reward"] <= 1
+    assert [check["step"] for check in result["validation"]][:2] == [0, 1]
+    scored = Judge.load(trained, backend="local", max_new_tokens=24)
+    ratings = open_prepared(data).ratings("validation")
+    texts = [v.raw for v in scored.score_many([r.case for r in ratings], mode="think")]
+    tops = [rating.case.criterion.levels[-1] for rating in ratings]
+    rewards = think_then_score(texts, [rating.mean for rating in ratings], tops)
+    assert result["validation"][0]["reward"] == pytest.approx(sum(rewards) / len(rewards), abs=0.05)
 
 
 def test_kl_is_to_the_sft_judge_also_after_a_resume(trained, data, tmp_path, monkeypatch, logs):
@@ -174,3 +189,64 @@ def test_a_step_on_trees_gives_stock_trls_gradients(base, trained, tmp_path):
     (stock, stock_entropy), (tree, tree_entropy) = gradient(GRPOTrainer), gradient(TreeGrpoTrainer)
     assert (tree - stock).norm() < 1e-4 * stock.norm()
     assert tree_entropy == pytest.approx(stock_entropy, rel=0.2)  # a mean of micro-batches' means
+
+
+def test_samples_go_to_the_ratings_that_the_judge_gets_wrong():
+    chance = random.Random(0)
+    wrong = [chance.random() < 0.2 for _ in range(400)]
+    ratings = [Rating(Case("", "", USEFUL), (Vote(0 if miss else 2),)) for miss in wrong]
+    verdicts = [Verdict("ok", 2, 1.96, {0: 0.02, 1: 0.0, 2: 0.98})] * 400
+    chosen = hardest(ratings, verdicts, settings(hard_share=0.1))
+    assert len(set(chosen)) == 40
+    assert sum(wrong[index] for index in chosen) >= 32
+
+
+@pytest.mark.parametrize(
+    ("rewards", "fast_errors", "steps", "kept"),
+    [
+        ([0.5, 0.7, 0.6, 0.65], [0.3] * 4, 3, 1),
+        ([0.5, 0.4, 0.6, 0.5, 0.7, 0.7], [0.3] * 6, 5, 5),
+        ([0.5, 0.6, 0.9, 0.9], [0.3, 0.3, 0.4, 0.4], 3, 1),
+        ([0.5, 0.4, 0.3], [0.3] * 3, 2, 0),
+    ],
+)
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_fall_in_validation_stops_the_run_and_the_best_that_spares_fast_mode_is_kept(
+    trained, data, tmp_path, monkeypatch, rewards, fast_errors, steps, kept, killed
+):
+    rewarding(monkeypatch, [0.0, 1.0])
+    weights = {}
+
+    def measure(self, step):
+        layer = self.model.base_model.model.model.layers[0].mlp.up_proj
+        weights[step] = layer.lora_B.default.weight.clone()
+        return {"step": step, "reward": rewards[step], "fast_rmse": fast_errors[step]}
+
+    monkeypatch.setattr(grpo_watch.Watch, "_measure", measure)
+    config = settings(max_steps=5, validations=5, temperature=1.5)
+    if killed:
+        with killed_at_step(2), pytest.raises(Killed):
+            train_grpo(data, trained, tmp_path, config)
+    result = train_grpo(data, trained, tmp_path, config)
+    assert (result["steps"], result["best_step"]) == (steps, kept)
+    assert bool(result["stopped"]) == (steps < 5)
+    saved = load_file(tmp_path / "adapter_model.safetensors")
+    name = "base_model.model.model.layers.0.mlp.up_proj.lora_B.weight"
+    assert [step for step, w in weights.items() if torch.equal(saved[name], w)] == [kept]
+
+
+def test_the_anchor_holds_fast_mode_while_thinking_moves(
+    trained, data, judge, cases, tmp_path, monkeypatch
+):
+    rewarding(monkeypatch, [0.0, 1.0])
+    before, drift = judge.uncalibrated().score_many(cases), {}
+    for weight in (0, 1):
+        config = settings(
+            max_steps=30, prompts_per_step=4, temperature=1.5, fast_weight=weight, hard_share=1
+        )
+        train_grpo(data, trained, tmp_path / str(weight), config)
+        after = Judge.load(tmp_path / str(weight), backend="local").uncalibrated().score_many(cases)
+        drift[weight] = sum(
+            abs(a.expected - b.expected) for a, b in zip(after, before, strict=True)
+        )
+    assert drift[1] < drift[0] / 2

@@ -29,7 +29,7 @@ def chat_ids(tokenizer, case, thinking):
 
 def test_fast_mode_is_the_next_token_distribution_after_an_empty_think_block(judge, stock, cases):
     model, tokenizer = stock
-    for case, verdict in zip(cases, judge.score_many(cases), strict=True):
+    for case, verdict in zip(cases, judge.uncalibrated().score_many(cases), strict=True):
         levels = case.criterion.levels
         with torch.no_grad():
             logits = model(chat_ids(tokenizer, case, False)).logits[0, -1]
@@ -53,10 +53,23 @@ def test_think_mode_is_greedy_generation_and_stops_though_padding_is_the_end_tok
         assert verdict.raw == f"<think>\n{verdict.reasoning}\n</think>\n\n{verdict.score}"
 
 
+def test_think_mode_has_the_distribution_that_its_score_was_taken_from(judge, stock, cases):
+    model, tokenizer = stock
+    for case, verdict in zip(cases[:8], judge.score_many(cases[:8], mode="think"), strict=True):
+        ids = chat_ids(tokenizer, case, True)
+        steps = model.generate(
+            input_ids=ids, max_new_tokens=40, output_logits=True, return_dict_in_generate=True
+        ).logits
+        levels = tokenizer.convert_tokens_to_ids(list(map(str, case.criterion.levels)))
+        shares = steps[-2][0, levels].softmax(0).tolist()
+        assert list(verdict.probabilities.values()) == pytest.approx(shares, abs=1e-4)
+
+
 def test_a_judge_in_the_feedback_format_answers_in_both_modes(feedback_judge, cases):
     judge = Judge.load(feedback_judge, backend="local")
     verdict = judge.score_many(cases[:1], mode="think")[0]
     assert verdict.raw == f"[FEEDBACK] {verdict.reasoning} [RESULT] {verdict.score} [END]"
+    assert max(verdict.probabilities, key=verdict.probabilities.get) == verdict.score
     assert judge.score_many(cases[:1])[0].status == "ok"
 
 

@@ -1,16 +1,23 @@
+import random
+from itertools import combinations
+
+import numpy as np
 import pytest
+from scipy import stats
+from sklearn import metrics as sk
 from support.rows import USEFUL
 
 from judgeforge import Case, Criterion, Verdict
 from judgeforge.core.rating import Rating, Vote
-from judgeforge.evaluation.metrics import agreement
+from judgeforge.evaluation.intervals import METRICS, Agreement, agreement
+from judgeforge.evaluation.metrics import all_metrics
 
 TONE = Criterion("Tone", USEFUL.rubric)
 
 
-def judged(votes, score, expected=None, criterion=USEFUL):
+def judged(votes, score, expected=None, criterion=USEFUL, instruction=""):
     verdict = Verdict("error") if score is None else Verdict("ok", score, expected)
-    return Rating(Case("", "", criterion), tuple(map(Vote, votes))), verdict
+    return Rating(Case(instruction, "", criterion), tuple(map(Vote, votes))), verdict
 
 
 def test_metrics_by_hand():
@@ -54,3 +61,87 @@ def test_no_scores_give_no_metrics():
     assert {metrics[k] for k in ("rmse", "macro_f1", "spearman", "within_criterion_spearman")} == {
         None
     }
+
+
+def sample(seed, instructions=8, noise=0.6):
+    """Verdicts with ties on both sides, and an error that a whole instruction shares."""
+    chance, result = random.Random(seed), []
+    for number in range(instructions):
+        shift = chance.gauss(0, noise)
+        for criterion in (USEFUL, TONE) * 6:
+            votes = chance.choices(range(3), k=chance.randint(1, 4))
+            value = round(min(2, max(0, np.mean(votes) + shift + chance.gauss(0, 0.3))), 1)
+            result.append(judged(votes, round(value), value, criterion, f"Task {number}"))
+    return result
+
+
+def by_libraries(pairs):
+    value, score = ([getattr(v, name) for _, v in pairs] for name in ("expected", "score"))
+    mean, majority = [round(r.mean, 9) for r, _ in pairs], [r.majority for r, _ in pairs]
+    within = [
+        stats.spearmanr([(v.expected, round(r.mean, 9)) for r, v in pairs if r.case.criterion == c])
+        for c in (USEFUL, TONE)
+    ]
+    return {
+        "rmse": sk.root_mean_squared_error(mean, value),
+        "mae": sk.mean_absolute_error(mean, value),
+        "macro_f1": sk.f1_score(majority, score, average="macro"),
+        "quadratic_kappa": sk.cohen_kappa_score(majority, score, weights="quadratic"),
+        "pearson": stats.pearsonr(value, mean).statistic,
+        "spearman": stats.spearmanr(value, mean).statistic,
+        "kendall_tau": stats.kendalltau(value, mean).statistic,
+        "within_criterion_spearman": np.mean([result.statistic for result in within]),
+    }
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_weighted_metrics_equal_scipy_and_sklearn_on_repeated_rows(seed):
+    pairs = sample(seed)
+    weights = np.random.default_rng(seed).integers(0, 4, (len(pairs), 3))
+    found = all_metrics(weights.astype(float), Agreement(pairs).scored)
+    for column, counts in enumerate(weights.T):
+        repeated = [pair for pair, count in zip(pairs, counts, strict=True) for _ in range(count)]
+        for name, expected in by_libraries(repeated).items():
+            assert found[name][column] == pytest.approx(expected), name
+
+
+def test_pairwise_accuracy_compares_answers_to_one_instruction_on_one_criterion():
+    pairs, outcomes = sample(0), []
+    for (a, x), (b, y) in combinations(pairs, 2):
+        if a.case == b.case and abs(a.mean - b.mean) > 1e-9:
+            outcomes.append((1 + np.sign((a.mean - b.mean) * (x.expected - y.expected))) / 2)
+    assert agreement(pairs)["pairwise_accuracy"] == pytest.approx(np.mean(outcomes))
+
+
+def test_calibration_error_by_hand():
+    def sure(votes, share):
+        return judged(votes, 0)[0], Verdict("ok", 2, 2 * share, {0: 1 - share, 1: 0.0, 2: share})
+
+    pairs = [sure((2,), 0.92), sure((0,), 0.98), sure((2, 2, 2, 1), 0.65)]
+    assert agreement(pairs)["calibration_error"] == pytest.approx((2 * 0.45 + 0.1) / 3)
+    assert agreement([judged((1,), 1)])["calibration_error"] is None
+
+
+def test_intervals_cover_the_truth_though_an_instructions_ratings_move_together(monkeypatch):
+    monkeypatch.setattr("judgeforge.evaluation.intervals.RESAMPLES", 200)
+    truth = by_libraries(sample(999, 3000))["mae"]
+    spans = [agreement(sample(seed, 15))["intervals"]["mae"] for seed in range(60)]
+    assert 0.87 <= np.mean([low < truth < high for low, high in spans]) < 1
+
+
+def test_every_figure_has_an_interval_unless_instructions_are_too_few():
+    many, few = agreement(sample(0, 5)), agreement(sample(0, 4))
+    for name in METRICS.keys() - {"calibration_error"}:
+        assert many["intervals"][name][0] < many[name] < many["intervals"][name][1]
+        assert few["intervals"][name] is None
+
+
+def test_a_paired_interval_sees_a_small_steady_gain_on_the_ratings_both_scored():
+    worse = sample(0, 12)
+    better = [(r, Verdict("ok", v.score, 0.95 * v.expected + 0.05 * r.mean)) for r, v in worse]
+    better[0] = (better[0][0], Verdict("error"))
+    gap = Agreement(better).minus(Agreement(worse))
+    assert gap["scored"] == len(worse) - 1
+    assert gap["rmse"] == pytest.approx(-0.05 * by_libraries(worse[1:])["rmse"])
+    assert gap["intervals"]["rmse"][1] < 0
+    assert agreement(worse)["intervals"]["rmse"][0] < agreement(better)["rmse"]

@@ -9,10 +9,10 @@ from support.rows import ROOT, cli, cli_json, public_data, read_jsonl, row, writ
 from support.tiny import SMOLLM2
 
 from judgeforge import InputError
+from judgeforge.backends import isolation
 from judgeforge.core.config import load_config
 from judgeforge.core.sources import record_of
 from judgeforge.data_prep.synthetic import RULES, demo_rows
-from judgeforge.train import isolation
 
 CONFIGS = ROOT / "configs"
 SMALL = ("sft.max_steps=2", "grpo.max_steps=1", "grpo.max_new_tokens=8", "eval.max_new_tokens=8")

@@ -10,21 +10,11 @@ import time
 
 import pytest
 from support.rows import USEFUL, cli, cli_json, read_jsonl, row, write_jsonl
-from support.scripted import chat, scripted
+from support.scripted import chat, echo, scripted, with_logprobs
 
 from judgeforge import Case, InputError, Judge
 from judgeforge.backends.protocol import Query
 from judgeforge.core.tokens import as_tokens
-
-
-def answer_in(body):
-    return body["messages"][0]["content"].split("### Ответ для оценки:\n")[1].split("\n\n###")[0]
-
-
-def echo(body):
-    """Replies with the answer under judgement, so that each row scripts its own verdict."""
-    answer = answer_in(body)
-    return (500, {"error": "down"}) if answer == "fail" else chat(answer)
 
 
 def test_a_bare_url_is_a_plain_chat_model_and_the_command_says_so(tmp_path):
@@ -263,3 +253,24 @@ def test_a_server_that_never_answers_fails_the_command(tmp_path):
         result = cli("score", server.url, source, "--out", tmp_path / "v.jsonl")
     assert result.exit_code == 1
     assert read_jsonl(tmp_path / "v.jsonl")[0]["status"] == "error"
+
+
+@pytest.mark.parametrize(
+    ("shares", "expected"),
+    [({2: 0.6, 1: 0.3, 0: 0.1}, 1.5), ({2: 0.75, 1: 0.25}, 1.75), ({2: 0.5, "x": 0.2}, None)],
+)
+def test_a_chat_models_distribution_is_read_at_the_score_and_never_invented(shares, expected):
+    with scripted(lambda body: with_logprobs("Of 2 steps, 1 is off.\nScore: **2**", shares)) as s:
+        verdict = Judge.load(s.url).score("a", "b", USEFUL)
+    assert (verdict.score, verdict.expected) == (2, expected and pytest.approx(expected))
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_server_that_refuses_logprobs_is_asked_without_them(status):
+    def answer(body):
+        return (status, {"error": "logprobs are not allowed"}) if "logprobs" in body else chat("1")
+
+    with scripted(answer) as server:
+        judge = Judge.load(server.url)
+        assert [judge.score("a", "b", USEFUL).score for _ in range(2)] == [1, 1]
+    assert len(server.bodies) == 3

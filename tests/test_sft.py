@@ -171,8 +171,8 @@ def test_training_goes_on_from_an_existing_judge(
     assert continued.record.modes == ("fast", "think")
     assert continued.record.template == ("pollux" if form == "released" else "english")
     assert continued.criteria == ([] if form == "released" else judge.criteria) + [USEFUL]
-    before = Judge.load(start, backend="local").score_many(cases, mode="fast")
-    after = continued.score_many(cases)
+    before = Judge.load(start, backend="local").uncalibrated().score_many(cases, mode="fast")
+    after = continued.uncalibrated().score_many(cases)
     assert [v.expected for v in after] == pytest.approx([v.expected for v in before], abs=1e-3)
 
 
@@ -210,7 +210,8 @@ def test_the_ranking_term_is_logistic_in_the_log_odds_of_expected(trained, judge
     tone = Criterion("Tone", {1: "Cold.", 2: "Warm."})
     votes = {"Hello!": (2,), "No.": (0, 1), "Thanks.": (0, 1)}
     ratings = [Rating(Case("Ask.", a, USEFUL), tuple(map(Vote, v))) for a, v in votes.items()]
-    best, *others = (logit(v.expected / 2) for v in judge.score_many([r.case for r in ratings]))
+    verdicts = judge.uncalibrated().score_many([rating.case for rating in ratings])
+    best, *others = (logit(verdict.expected / 2) for verdict in verdicts)
     alone = Rating(Case("Ask.", "Hello!", tone), (Vote(1, "Cold."),))
     backend, renderer = judge._runner.backend, judge._runner.renderer
     tree = lay_out(BranchMaker(renderer, 1000, 1).tree([*ratings, alone]), share)

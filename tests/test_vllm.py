@@ -35,10 +35,7 @@ def assert_same(found, folder, cases, mode):
     assert [v["score"] for v in found] == [v.score for v in expected]
     if mode == "think":
         assert [v["raw"] for v in found][:-2] == [v.raw for v in expected][:-2]
-    else:
-        assert [v["expected"] for v in found] == pytest.approx(
-            [v.expected for v in expected], abs=0.01
-        )
+    assert [v["expected"] for v in found] == pytest.approx([v.expected for v in expected], abs=0.01)
 
 
 def assert_served_as_local(folder, url, cases):
@@ -81,6 +78,9 @@ def test_the_merged_judge_is_served_as_local_runs_it(trained, judge, hard_cases,
         chat.record = chat.record.changed(template="english")
         found, expected = chat.score_many(cases), judge.score_many(cases, mode="think")
         assert [(v.score, v.reasoning) for v in found] == [(v.score, v.reasoning) for v in expected]
+        assert [v.expected for v in found] == pytest.approx(
+            [v.expected for v in expected], abs=0.02
+        )
         assert chat.score_many(hard_cases[-1:])[0].status == "too_long"
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 from judgeforge.backends import choose
-from judgeforge.backends.protocol import Advance, Reply
-from judgeforge.backends.reading import level_masses, replies
+from judgeforge.backends.protocol import Advance, Reply, unwatched
+from judgeforge.backends.reading import level_masses, listed_masses, replies, with_distributions
 from judgeforge.core.config import BackendName
 from judgeforge.core.criterion import Criterion, criterion_named
 from judgeforge.core.errors import InputError
@@ -84,10 +84,14 @@ class Judge:
             if record.chat:
                 runner = choose.served_judge(source, record, connection, model)
             else:
-                runner = choose.served_chat_model(connection, model)
-                if record.is_plain:
-                    source, record = runner.model, released_record(runner.model) or record
-        if record.is_plain:
+                calibrated_on = (
+                    record.base_model if record.is_plain and record.calibration else None
+                )
+                runner = choose.served_chat_model(connection, model or calibrated_on)
+                if record.is_plain and not record.calibration:
+                    source = runner.model
+                    record = released_record(source) or record.changed(base_model=source)
+        if record.is_plain and not record.calibration:
             logger.info(
                 "%s has no judge.json, so it is used as a plain chat model, with the %s prompt "
                 "and a request for a score.",
@@ -122,12 +126,13 @@ class Judge:
         What cases have in common is computed once, so one call with many is the fast way.
         """
         asked = [case if isinstance(case, Case) else self._case(**case) for case in cases]
-        advance = progress or (lambda count: None)
-        if self.mode_for(mode) == "think":
-            return self._think(asked, advance)
-        assert isinstance(self._runner, choose.TokenBackend)
-        masses = level_masses(self._runner.backend, self._runner.renderer, asked, advance)
-        return [m if isinstance(m, Verdict) else verdict_from_masses(m) for m in masses]
+        mode, advance = self.mode_for(mode), progress or unwatched
+        verdicts = (self._think if mode == "think" else self._fast)(asked, advance)
+        return [self.record.calibrated(*pair, mode) for pair in zip(verdicts, asked, strict=True)]
+
+    def uncalibrated(self) -> Self:
+        """The same judge, giving the model's own probabilities and scores."""
+        return type(self)(self.record.changed(calibration=None), self._runner, self.max_new_tokens)
 
     async def ascore(
         self,
@@ -154,26 +159,30 @@ class Judge:
             raise InputError("Over chat completions a model runs in think mode only.")
         return mode
 
+    def _fast(self, cases: Sequence[Case], advance: Advance) -> list[Verdict]:
+        assert isinstance(self._runner, choose.TokenBackend)
+        masses = level_masses(self._runner.backend, self._runner.renderer, cases, advance)
+        return [m if isinstance(m, Verdict) else verdict_from_masses(m) for m in masses]
+
     def _think(self, cases: Sequence[Case], advance: Advance) -> list[Verdict]:
         runner = self._runner
         if isinstance(runner, choose.TokenBackend):
             written = replies(runner.backend, runner.renderer, cases, self.max_new_tokens, advance)
-        else:
-            prompter = prompter_for(self.record)
-            messages = [prompter.message(case) for case in cases]
-            written = runner.ask(messages, self.max_new_tokens, advance)
-        return [
-            parse_reply(
-                reply.text,
-                case.criterion.levels,
-                self.record.output_format,
-                thinking=reply.thinking,
-                finished=reply.finished,
-            )
-            if isinstance(reply, Reply)
-            else reply
-            for case, reply in zip(cases, written, strict=True)
-        ]
+            verdicts = list(map(self._parsed, cases, written))
+            return with_distributions(runner.backend, runner.renderer, cases, verdicts)
+        prompter = prompter_for(self.record)
+        messages = [prompter.message(case) for case in cases]
+        return list(map(self._parsed, cases, runner.ask(messages, self.max_new_tokens, advance)))
+
+    def _parsed(self, case: Case, reply: Reply | Verdict) -> Verdict:
+        if isinstance(reply, Verdict):
+            return reply
+        levels, form = case.criterion.levels, self.record.output_format
+        verdict = parse_reply(
+            reply.text, levels, form, thinking=reply.thinking, finished=reply.finished
+        )
+        masses = None if verdict.score is None else listed_masses(reply, verdict.score, levels)
+        return verdict.with_masses(masses) if masses else verdict
 
     def _case(
         self,

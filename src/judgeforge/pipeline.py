@@ -46,9 +46,9 @@ def run(config: RunConfig, *, overwrite: bool = False) -> dict[str, Any]:
 
     manifest = _once(folder / MANIFEST, inputs, prepare_anew)
 
+    from judgeforge.backends.isolation import releasing_gpu
     from judgeforge.train import train_grpo, train_sft
     from judgeforge.train.grpo import check_grpo_fits, why_no_grpo
-    from judgeforge.train.isolation import releasing_gpu
 
     if config.grpo and not (judge / RECORD_FILE).exists():
         releasing_gpu(check_grpo_fits, folder, config.model, out / "grpo", config.grpo)

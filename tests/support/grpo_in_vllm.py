@@ -35,7 +35,7 @@ if __name__ == "__main__":
     vllm_generation.LLM = partial(vllm_generation.LLM, enforce_eager=True)
     small = {"prompts_per_step": 2, "generations": 4, "max_new_tokens": 24, "temperature": 1.5}
     config = GrpoConfig(
-        max_steps=30, learning_rate=0.02, use_vllm=True, precision="float32", **small
+        max_steps=30, learning_rate=0.02, use_vllm=True, precision="float32", validations=0, **small
     )
     try:
         train_grpo(data, judge, folder, config)

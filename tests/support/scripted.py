@@ -1,6 +1,8 @@
 """An OpenAI-compatible server that answers as a test tells it to, for faults and arithmetic."""
 
 import json
+import math
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +12,33 @@ from types import SimpleNamespace
 def chat(content, finish_reason="stop", **message):
     choice = {"message": {"content": content, **message}, "finish_reason": finish_reason}
     return {"choices": [choice]}
+
+
+def with_logprobs(content, shares):
+    """A reply of one character a token, whose last digit has the levels' `shares` as its rivals."""
+    last = max(index for index, character in enumerate(content) if character.isdigit())
+    tokens = [
+        {"token": token, "top_logprobs": [{"token": t, "logprob": math.log(p)} for t, p in top]}
+        for index, token in enumerate([*content, "<|im_end|>"])
+        for top in [[(str(k), p) for k, p in shares.items()] if index == last else [(token, 1)]]
+    ]
+    reply = chat(content)
+    reply["choices"][0]["logprobs"] = {"content": tokens}
+    return reply
+
+
+def answer_in(body):
+    return re.search(r"(?:Ответ для оценки|to judge):\n(.*?)\n\n###", prompt_of(body), re.S)[1]
+
+
+def prompt_of(body):
+    return body["messages"][0]["content"]
+
+
+def echo(body):
+    """Replies with the answer under judgement, so that each row scripts its own verdict."""
+    answer = answer_in(body)
+    return (500, {"error": "down"}) if answer == "fail" else chat(answer)
 
 
 @contextmanager

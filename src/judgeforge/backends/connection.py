@@ -94,6 +94,8 @@ class Connection:
 
     def _stop_if_hopeless(self, error: Exception) -> None:
         """A wrong key, path or model name would fail every other request too."""
+        if "logprob" in str(error):  # OpenAI refuses them with the status of a wrong key
+            return
         if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
             raise InputError(f"{self.name} refused the API key. Set {KEY_VARIABLE}.") from None
         if isinstance(error, openai.NotFoundError):

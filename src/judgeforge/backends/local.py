@@ -30,7 +30,14 @@ SEQUENCES_AT_ONCE = 32
 
 
 class LocalBackend:
-    def __init__(self, model: Any, renderer: Renderer, kernel: Kernel | None) -> None:
+    def __init__(
+        self,
+        model: Any,
+        renderer: Renderer,
+        kernel: Kernel | None,
+        longest_row: int = 4 * ROW_TOKENS,
+    ) -> None:
+        self._longest_row = longest_row
         self.model, self.kernel, self._renderer = model, kernel, renderer
         inner = causal_lm(model)
         self.context_tokens = getattr(
@@ -45,7 +52,7 @@ class LocalBackend:
             for tag, query in enumerate(queries)
         ]
         results: list[list[float]] = [[] for _ in queries]
-        for row in pack(in_prefix_order(branches), _row_tokens([q.prompt for q in queries])):
+        for row in pack(in_prefix_order(branches), self._row_tokens([q.prompt for q in queries])):
             with self._lock, torch.no_grad():
                 logprobs = read_row(self.model, row, self.kernel, trunk=self._trunk).logprobs
             for tag, values in zip(row.tags, logprobs.split(row.read_counts), strict=True):
@@ -58,7 +65,9 @@ class LocalBackend:
     ) -> list[Reply]:
         branches = [next_token(prompt, prompt[:1], tag) for tag, prompt in enumerate(prompts)]
         replies: dict[int, Reply] = {}
-        for row in pack(in_prefix_order(branches), _row_tokens(prompts), self.kernel is not None):
+        for row in pack(
+            in_prefix_order(branches), self._row_tokens(prompts), self.kernel is not None
+        ):
             for start in range(0, len(row.tags), SEQUENCES_AT_ONCE):
                 tags = row.tags[start : start + SEQUENCES_AT_ONCE]
                 with self._lock:
@@ -76,11 +85,10 @@ class LocalBackend:
                 advance(len(tags))
         return [replies[tag] for tag in range(len(prompts))]
 
-
-def _row_tokens(prompts: Sequence[Tokens]) -> int:
-    """Room for several trunks, so that repeating one costs little."""
-    longest = max(map(len, prompts), default=0)
-    return min(max(ROW_TOKENS, 8 * longest), 4 * ROW_TOKENS)
+    def _row_tokens(self, prompts: Sequence[Tokens]) -> int:
+        """Room for several trunks, so that repeating one costs little."""
+        longest = max(map(len, prompts), default=0)
+        return min(max(ROW_TOKENS, 8 * longest), self._longest_row)
 
 
 def load_local(weights: Weights, renderer: Renderer, device: str | None = None) -> LocalBackend:

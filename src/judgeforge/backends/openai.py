@@ -1,19 +1,22 @@
 """Scoring on an OpenAI-compatible server. Nothing here needs torch."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from judgeforge.backends.connection import Connection
-from judgeforge.backends.protocol import Advance, Query, Reply
+from judgeforge.backends.protocol import Advance, Query, Reply, unwatched
+from judgeforge.backends.reading import is_enough
 from judgeforge.core.renderer import Renderer
 from judgeforge.core.tokens import Tokens, prefix_order
 from judgeforge.core.verdict import Verdict
 
 _TOP_LOGPROBS = 20
-# A candidate that the server left out counts as 0 only if it is provably this small a share.
-_NEGLIGIBLE_SHARE = 0.01
+_CHAT_TOP_LOGPROBS = 5  # they come for every token of the reply
+_LAST_TOKENS = 16
+_END_TOKEN = re.compile(r"<[^<>]+>")
 
 
 @dataclass(frozen=True)
@@ -83,28 +86,45 @@ class CompletionsBackend:
             )
             for token in candidates
         ]
-        unlisted = max(0.0, 1 - sum(map(math.exp, given.values())))
-        at_most = min(unlisted, values.count(-math.inf) * math.exp(min(given.values())))
-        if at_most > _NEGLIGIBLE_SHARE * sum(map(math.exp, values)):
+        if not is_enough(list(map(math.exp, values)), list(given.values())):
             return Verdict("error", error="the server's log-probabilities leave out some levels")
         return values
 
 
-@dataclass(frozen=True)
+@dataclass
 class ChatBackend:
     """Sends one user message. It serves models whose tokens judgeforge does not know."""
 
     connection: Connection
     model: str
+    takes_logprobs: bool = True
 
     def ask(self, messages: Sequence[str], limit: int, advance: Advance) -> list[Reply | Verdict]:
+        """A server that refuses to give log-probabilities is asked again without them."""
+        with_logprobs = self.takes_logprobs
+        results = self._ask(messages, limit, advance, with_logprobs)
+        refused = [
+            index
+            for index, result in enumerate(results)
+            if with_logprobs and isinstance(result, Verdict) and "logprob" in str(result.error)
+        ]
+        if refused:
+            self.takes_logprobs = False
+            again = self._ask([messages[index] for index in refused], limit, unwatched, False)
+            for index, result in zip(refused, again, strict=True):
+                results[index] = result
+        return results
+
+    def _ask(
+        self, messages: Sequence[str], limit: int, advance: Advance, with_logprobs: bool
+    ) -> list[Reply | Verdict]:
         def body(index: int) -> dict[str, Any]:
             return {
                 "model": self.model,
                 "messages": [{"role": "user", "content": messages[index]}],
                 "max_tokens": limit,
                 "temperature": 0,
-            }
+            } | ({"logprobs": True, "top_logprobs": _CHAT_TOP_LOGPROBS} if with_logprobs else {})
 
         def read(index: int, choice: Any) -> Reply:
             message = choice["message"]
@@ -112,9 +132,13 @@ class ChatBackend:
             thinking = message.get("reasoning") or message.get("reasoning_content") or None
             if not isinstance(text, str) or not isinstance(thinking, str | None):
                 raise TypeError("the message is not text")
-            return Reply(
-                text, choice.get("finish_reason") != "length", thinking and thinking.strip()
-            )
+            last_tokens = [
+                (item["token"], [(top["token"], top["logprob"]) for top in item["top_logprobs"]])
+                for item in ((choice.get("logprobs") or {}).get("content") or [])[-_LAST_TOKENS:]
+                if item.get("top_logprobs") and not _END_TOKEN.fullmatch(item["token"])
+            ]
+            finished = choice.get("finish_reason") != "length"
+            return Reply(text, finished, thinking and thinking.strip(), last_tokens)
 
         order = sorted(range(len(messages)), key=messages.__getitem__)
         return self.connection.post_all("/chat/completions", body, read, order, advance)

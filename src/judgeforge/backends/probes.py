@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
-from judgeforge.backends.protocol import Backend
+from judgeforge.backends.protocol import Backend, unwatched
 from judgeforge.backends.reading import level_masses
 from judgeforge.core.criterion import Criterion
 from judgeforge.core.errors import JudgeforgeError
@@ -79,7 +79,7 @@ def _distance(found: Sequence[dict[int, float]], recorded: Sequence[dict[int, fl
 
 def _masses(backend: Backend, renderer: Renderer, cases: Sequence[Case]) -> list[dict[int, float]]:
     results = []
-    for result in level_masses(backend, renderer, cases, lambda count: None):
+    for result in level_masses(backend, renderer, cases, unwatched):
         if isinstance(result, Verdict):
             raise JudgeforgeError(f"the probes could not be run: {result.error}")
         results.append(result)

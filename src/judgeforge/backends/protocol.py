@@ -11,6 +11,10 @@ Advance = Callable[[int], object]
 """Told how many more requests have been answered."""
 
 
+def unwatched(count: int) -> None:
+    """The `Advance` of work that shows no progress."""
+
+
 @dataclass(frozen=True)
 class Query:
     """Asks how likely each candidate is to be the token after `prompt`."""
@@ -26,6 +30,8 @@ class Reply:
     """False where the token limit came first."""
     thinking: str | None = None
     """What a server moved out of `text` into a field of its own."""
+    last_tokens: Sequence[tuple[str, Sequence[tuple[str, float]]]] = ()
+    """From a chat server: the last few, each with its likeliest rivals' log-probabilities."""
 
 
 class Backend(Protocol):

@@ -1,20 +1,32 @@
 """The two modes on any backend: from cases to level probabilities, or to replies."""
 
+import math
 from collections.abc import Sequence
+from itertools import accumulate
 
-from judgeforge.backends.protocol import Advance, Backend, Query, Reply
+from judgeforge.backends.protocol import Advance, Backend, Query, Reply, unwatched
 from judgeforge.core.levels import Spelling
 from judgeforge.core.rating import Case
 from judgeforge.core.renderer import Ending, Renderer
+from judgeforge.core.replies import score_offset
 from judgeforge.core.tokens import as_tokens
 from judgeforge.core.verdict import Verdict
 
+_NEGLIGIBLE_SHARE = 0.01
+
 
 def level_masses(
-    backend: Backend, renderer: Renderer, cases: Sequence[Case], advance: Advance
+    backend: Backend,
+    renderer: Renderer,
+    cases: Sequence[Case],
+    advance: Advance,
+    leads: Sequence[str] | None = None,
 ) -> list[dict[int, float] | Verdict]:
-    """Each level's probability in `fast` mode, before renormalising."""
-    forms = [renderer.fast_form(case.criterion.levels) for case in cases]
+    """Each level's probability, before renormalising: in `fast` mode, or after each lead."""
+    scales = [case.criterion.levels for case in cases]
+    forms = list(
+        map(renderer.score_form, leads, scales) if leads else map(renderer.fast_form, scales)
+    )
     failed: dict[int, Verdict] = {}
     queries, askers = [], []
     for index, (form, think_prompt) in enumerate(zip(forms, renderer.prompts(cases), strict=True)):
@@ -50,6 +62,47 @@ def replies(
     return [
         Reply(renderer.opener + r.text, r.finished) if isinstance(r, Reply) else r for r in results
     ]
+
+
+def with_distributions(
+    backend: Backend, renderer: Renderer, cases: Sequence[Case], verdicts: Sequence[Verdict]
+) -> list[Verdict]:
+    """`think` verdicts, with the probabilities read at each score's token where they can be."""
+    leads = {}
+    for index, verdict in enumerate(verdicts):
+        text = verdict.raw or ""
+        if verdict.score is not None and (offset := score_offset(text, verdict.score)) is not None:
+            leads[index] = text[:offset]
+    asked, results = [cases[index] for index in leads], list(verdicts)
+    read = level_masses(backend, renderer, asked, unwatched, list(leads.values()))
+    for index, masses in zip(leads, read, strict=True):
+        if not isinstance(masses, Verdict):
+            results[index] = results[index].with_masses(masses)
+    return results
+
+
+def listed_masses(reply: Reply, score: int, levels: Sequence[int]) -> dict[int, float] | None:
+    """Each level's probability at the score's token, where a chat server listed enough."""
+    offset = score_offset("".join(token for token, _ in reply.last_tokens), score)
+    if offset is None or not all(0 <= level <= 9 for level in levels):  # else one token is too few
+        return None
+    ends = accumulate(len(token) for token, _ in reply.last_tokens)
+    listed = next(
+        top for (_, top), end in zip(reply.last_tokens, ends, strict=True) if end > offset
+    )
+    masses = {
+        level: sum(math.exp(value) for token, value in listed if token.strip() == str(level))
+        for level in levels
+    }
+    logprobs = [value for _, value in listed]
+    return masses if masses[score] and is_enough(list(masses.values()), logprobs) else None
+
+
+def is_enough(masses: Sequence[float], listed: Sequence[float]) -> bool:
+    """Whether what a server's top log-probabilities left at 0 is provably negligible."""
+    unlisted = max(0.0, 1 - sum(map(math.exp, listed)))
+    at_most = min(unlisted, masses.count(0) * math.exp(min(listed)))
+    return at_most <= _NEGLIGIBLE_SHARE * sum(masses)
 
 
 def _too_long(length: int, backend: Backend) -> Verdict | None:

@@ -1,14 +1,15 @@
 """The commands that run a judge over rows."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from judgeforge.cli import options as o
 from judgeforge.cli import printing
 from judgeforge.cli.running import fail, show, working
-from judgeforge.core.config import ReadConfig, make_config
+from judgeforge.core.config import ReadConfig, make_config, read_config
 from judgeforge.core.sources import record_of
 from judgeforge.core.verdict import Mode
 from judgeforge.judge import Judge
@@ -17,59 +18,53 @@ if TYPE_CHECKING:
     from judgeforge.data_prep.table import Table
 
 
+@o.expanded
 def evaluate(
     judge: o.JudgeSource,
     ratings: o.Rows,
     out: o.OutFolder,
+    loading: o.Loading,
+    reading: o.Reading,
     mode: o.JudgeMode = None,
-    backend: o.Backend = None,
-    url: o.Url = None,
-    model: o.ServedModel = None,
-    device: o.Device = None,
-    template: o.Template = None,
-    max_new_tokens: o.MaxNewTokens = 512,
-    concurrency: o.Concurrency = 16,
-    column: o.Columns = None,
-    criterion: o.Criteria = None,
-    limit: o.Limit = None,
+    train: Annotated[
+        str | None,
+        Option(help="Ratings for the baselines to learn from. By default, prepare's train split."),
+    ] = None,
+    with_base: Annotated[
+        bool, Option("--with-base", help="Also run the untuned base model, in process.")
+    ] = False,
     json: o.Json = False,
 ) -> None:
-    """Measure how well a judge agrees with people."""
+    """Measure how well a judge agrees with people, and write a report."""
     with working():
-        table = _table(judge, mode, ratings, o.reading(column, criterion, limit))
-        table.ratings  # noqa: B018  (a fault in the file shows before a model loads)
-        from judgeforge.evaluation.evaluate import evaluate
+        table = _table(judge, mode, ratings, reading.settings())
+        taught = _table(judge, mode, train, reading.settings() | {"limit": None}) if train else None
+        for source in filter(None, (table, taught)):
+            source.ratings  # noqa: B018  (a fault in the file shows before a model loads)
+        from judgeforge.evaluation.evaluate import base_verdicts, evaluate
 
-        loaded = Judge.load(
-            judge,
-            url=url,
-            model=model,
-            backend=backend,
-            device=device,
-            template=template,
-            max_new_tokens=max_new_tokens,
-            concurrency=concurrency,
-        )
-        metrics = evaluate(loaded, table, out, mode)
-    show(metrics, json, printing.evaluated)
+        base = None
+        if with_base:
+            from judgeforge.backends.isolation import releasing_gpu
+
+            record = record_of(judge)
+            options = o.given(backend=loading.backend, device=loading.device)
+            ask = partial(base_verdicts, max_new_tokens=loading.max_new_tokens, **options)
+            base = releasing_gpu(ask, record, table, record.mode_for(mode))
+        loaded = Judge.load(judge, **vars(loading))
+        metrics = evaluate(loaded, table, out, mode, train=taught, base=base)
+    show(metrics, json, partial(printing.evaluated, out=out))
     _fail_if_never_reached(metrics, out)
 
 
+@o.expanded
 def score(
     judge: o.JudgeSource,
     rows: o.Rows,
     out: Annotated[Path, Option(help="The JSONL file of verdicts to write.")],
+    loading: o.Loading,
+    reading: o.Reading,
     mode: o.JudgeMode = None,
-    backend: o.Backend = None,
-    url: o.Url = None,
-    model: o.ServedModel = None,
-    device: o.Device = None,
-    template: o.Template = None,
-    max_new_tokens: o.MaxNewTokens = 512,
-    concurrency: o.Concurrency = 16,
-    column: o.Columns = None,
-    criterion: o.Criteria = None,
-    limit: o.Limit = None,
     fail_under: Annotated[
         float | None,
         Option(min=0, max=1, help="Exit 1 if the mean, with failures as 0, is below this."),
@@ -78,25 +73,59 @@ def score(
 ) -> None:
     """Write a verdict for each row."""
     with working():
-        table = _table(judge, mode, rows, o.reading(column, criterion, limit))
+        table = _table(judge, mode, rows, reading.settings())
         table.case_count  # noqa: B018  (a fault in the file shows before a model loads)
         from judgeforge.evaluation.scoring import score_table
 
-        loaded = Judge.load(
-            judge,
-            url=url,
-            model=model,
-            backend=backend,
-            device=device,
-            template=template,
-            max_new_tokens=max_new_tokens,
-            concurrency=concurrency,
-        )
-        summary = score_table(loaded, table, out, mode)
+        summary = score_table(Judge.load(judge, **vars(loading)), table, out, mode)
     show(summary, json, printing.scored)
     _fail_if_never_reached(summary, out)
     if fail_under is not None and summary["bounds"][0] < fail_under:
         fail(f"The mean may be as low as {summary['bounds'][0]:.3f}, below {fail_under}.", 1)
+
+
+@o.expanded
+def calibrate(
+    judge: o.JudgeSource,
+    ratings: o.Rows,
+    out: o.OutFolder,
+    loading: o.Loading,
+    reading: o.Reading,
+    mode: o.JudgeMode = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Fit a judge's probabilities and scores to a few hundred ratings, with no training."""
+    with working():
+        table = _table(judge, mode, ratings, reading.settings())
+        from judgeforge.evaluation.calibrate import calibrate
+
+        result = calibrate(judge, table, out, mode, overwrite=overwrite, **vars(loading))
+    show(result, json, printing.calibrated)
+
+
+def bench(
+    config: Annotated[Path, Argument(help="A benchmark, such as configs/bench/pollux.yaml.")],
+    overrides: o.Overrides = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Run this judge alone. Repeatable.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Count the requests and tokens, and ask nothing.")
+    ] = False,
+    json: o.Json = False,
+) -> None:
+    """Evaluate several judges on one split, and write Markdown, CSV and LaTeX tables."""
+    with working():
+        from judgeforge.bench.config import BenchConfig
+
+        settings = read_config(BenchConfig, config, overrides or ())
+        from judgeforge.bench import run
+
+        result = (run.dry_run if dry_run else run.bench)(settings, only or ())
+    show(result, json, printing.costed if dry_run else partial(printing.benched, out=settings.out))
+    if failed := [row["name"] for row in result["rows"] if row.get("failed")]:
+        fail(f"{', '.join(failed)} could not be run. The other rows are in {settings.out}.", 1)
 
 
 def _table(judge: str, mode: Mode | None, source: str, reading: dict[str, Any]) -> "Table":

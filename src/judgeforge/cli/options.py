@@ -1,5 +1,9 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,19 +51,56 @@ MaxNewTokens = Annotated[int, Option(min=1, help="The most tokens that a judge m
 Concurrency = Annotated[int, Option(min=1, help="The most requests in flight to a server.")]
 
 
-def reading(
-    columns: list[str] | None, criteria: list[str] | None, limit: int | None
-) -> dict[str, Any]:
-    """The settings of `ReadConfig`."""
-    pairs = [column.partition("=") for column in columns or ()]
-    for field, _, name in pairs:
-        if not name:
-            raise InputError(f"--column {field}: write it as FIELD=NAME, such as answer=response.")
-    return {
-        "columns": {field: name for field, _, name in pairs},
-        "criteria": criteria or (),
-        "limit": limit,
+@dataclass(frozen=True)
+class Loading:
+    """The arguments of `Judge.load`."""
+
+    backend: Backend = None
+    url: Url = None
+    model: ServedModel = None
+    device: Device = None
+    template: Template = None
+    max_new_tokens: MaxNewTokens = 512
+    concurrency: Concurrency = 16
+
+
+@dataclass(frozen=True)
+class Reading:
+    column: Columns = None
+    criterion: Criteria = None
+    limit: Limit = None
+
+    def settings(self) -> dict[str, Any]:
+        """Those of `ReadConfig`."""
+        pairs = [column.partition("=") for column in self.column or ()]
+        for field, _, name in pairs:
+            if not name:
+                raise InputError(f"--column {field}: write FIELD=NAME, such as answer=response.")
+        return {
+            "columns": {field: name for field, _, name in pairs},
+            "criteria": self.criterion or (),
+            "limit": self.limit,
+        }
+
+
+def expanded(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of a command's `Loading` or `Reading` as options of their own."""
+    parameters = signature(command).parameters
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)
     }
+
+    @wraps(command)
+    def gathered(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values)
+
+    shown = [p for name, p in parameters.items() if name not in groups]
+    shown += [p for group in groups.values() for p in signature(group).parameters.values()]
+    gathered.__signature__ = Signature(shown)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {p.name: p.annotation for p in shown}
+    return gathered
 
 
 def given(**values: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Results, as people read them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -40,6 +41,11 @@ def prepared(manifest: Result) -> None:
     left_out = [(f"left out: {reason}", count) for reason, count in manifest["left_out"].items()]
     table(["", "rows"], [*manifest["splits"].items(), *left_out, ("read", manifest["input_rows"])])
     typer.echo(f"{manifest['sft_samples']:,} chat samples, in the {manifest['template']} template.")
+    if teacher := manifest.get("teacher"):
+        typer.echo(
+            f"{teacher['model']} wrote comments for {teacher['kept']:,} of the "
+            f"{teacher['asked']:,} training ratings that had none."
+        )
     if ood := manifest["ood"]:
         typer.echo(
             f"Out of domain: {ood['ratings']:,} ratings on {ood['criteria']} criteria, "
@@ -63,19 +69,78 @@ def trained(result: Result) -> None:
         line += (
             f" Mean reward {result['mean_reward']:.2f}; {result['flat_groups']:.0%} flat groups."
         )
+    if checks := result.get("validation"):
+        kept = next(check for check in checks if check["step"] == result["best_step"])
+        line += (
+            f" Kept step {kept['step']}, validation reward {kept['reward']:.3f} "
+            f"(from {checks[0]['reward']:.3f})."
+        )
     typer.echo(line)
 
 
-def evaluated(metrics: Result) -> None:
-    for title, groups in (
-        (f"{metrics['mode']} mode", {"all": metrics}),
-        ("criterion", metrics["by_criterion"]),
-        ("task type", metrics["by_task_type"]),
-    ):
-        if groups:
-            rows = ([name, *(group[key] for key in _METRICS)] for name, group in groups.items())
-            table([title, *_METRICS.values()], rows)
+def _agreements(
+    title: str,
+    groups: dict[str, Result],
+    intervals: bool = False,
+    columns: dict[str, str] = _METRICS,
+) -> None:
+    def cells(group: Result) -> Iterator[str]:
+        for key in columns:
+            span = intervals and key != "coverage" and group["intervals"].get(key)
+            yield _cell(group[key]) + (f"\n{span[0]:.2f}…{span[1]:.2f}" if span else "")
+
+    if groups:
+        table([title, *columns.values()], ([name, *cells(g)] for name, g in groups.items()))
+
+
+def evaluated(metrics: Result, out: Path) -> None:
+    from judgeforge.evaluation.baselines import BASELINES
+
+    _agreements("criterion", metrics["by_criterion"])
+    _agreements("task type", metrics["by_task_type"])
+    rivals = {BASELINES[name]: rival for name, rival in metrics["baselines"].items()}
+    raters = {"one rater against the rest": metrics["raters"]} if metrics["raters"] else {}
+    _agreements(f"{metrics['mode']} mode", {"the judge": metrics, **rivals, **raters}, True)
     _failures(metrics)
+    typer.echo(f"Every metric, with its 95% interval, is in {out / 'report.html'}.")
+
+
+def calibrated(result: Result) -> None:
+    from judgeforge.evaluation.calibrate import MOVED
+    from judgeforge.evaluation.intervals import METRICS
+
+    columns = {key: METRICS[key] for key in MOVED}
+    after = {"after (cross-validated)": result["after"]} if result["after"] else {}
+    _agreements(f"{result['mode']} mode", {"before": result["before"], **after}, True, columns)
+    typer.echo(
+        f"Fitted on {result['ratings']:,} ratings: a temperature of {result['temperature']:.2f}, "
+        f"and cut points for {result['criteria_with_cuts']} criteria. "
+        f"The judge is in {result['judge']}."
+    )
+
+
+def benched(result: Result, out: Path) -> None:
+    from judgeforge.bench.tables import notes, sheets
+
+    for caption, headers, rows in sheets(result):
+        typer.echo(caption)
+        table(headers, rows)
+    typer.echo("\n".join([*notes(result), f"table.md, table.csv and table.tex are in {out}."]))
+
+
+def costed(result: Result) -> None:
+    rows = [
+        [
+            row["name"],
+            f"{row['requests']:,}",
+            "about " * row["estimated"] + f"{row['prompt_tokens']:,}",
+            f"{row['most_new_tokens']:,}",
+            row["obstacle"] or "",
+        ]
+        for row in result["rows"]
+    ]
+    table(["judge", "requests", "prompt tokens", "new tokens, at most", ""], rows)
+    typer.echo(f"{result['n']:,} ratings. Nothing was asked.")
 
 
 def scored(summary: Result) -> None:

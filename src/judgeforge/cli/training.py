@@ -48,9 +48,11 @@ def run(
     show(summary, json, printing.ran)
 
 
+@o.expanded
 def prepare(
     ratings: o.Rows,
     out: o.OutFolder,
+    reading: o.Reading,
     overrides: o.Overrides = None,
     holdout_task: Annotated[list[str] | None, Option(help="A task type to keep for ood.")] = None,
     holdout_criterion: Annotated[
@@ -61,19 +63,22 @@ def prepare(
     ] = None,
     template: o.Template = None,
     seed: Annotated[int | None, Option(help="Chooses the split.")] = None,
-    column: o.Columns = None,
-    criterion: o.Criteria = None,
-    limit: o.Limit = None,
+    teacher: Annotated[
+        str | None,
+        Option(metavar="URL", help="A chat server, to explain the ratings that have no comment."),
+    ] = None,
+    teacher_model: Annotated[str | None, Option(help="The teacher's name on that server.")] = None,
     json: o.Json = False,
 ) -> None:
     """Split ratings, and write chat samples."""
     with working():
-        values = o.reading(column, criterion, limit) | o.given(
+        values = reading.settings() | o.given(
             holdout_tasks=holdout_task,
             holdout_criteria=holdout_criterion,
             group_by=group_by,
             template=template,
             seed=seed,
+            teacher=o.given(url=teacher, model=teacher_model) or None,
         )
         config = make_config(PrepareConfig, values, overrides or (), "prepare")
         from judgeforge.data_prep.prepare import prepare

@@ -32,7 +32,7 @@ _ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) e
 Names = Annotated[tuple[str, ...], _ONE_OR_MANY]
 
 
-class _Settings(BaseModel):
+class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -44,12 +44,21 @@ class _Settings(BaseModel):
         return values
 
 
-class ReadConfig(_Settings):
+class ReadConfig(Settings):
     """How rows are taken from a file or a hub data set."""
 
     columns: dict[str, str] = {}
     criteria: Names = ()
     limit: PositiveInt | None = None
+
+
+class TeacherConfig(Settings):
+    """A chat model that explains the ratings that have no comment."""
+
+    url: str = Field(exclude=True)  # it can hold a password, and settings are saved
+    model: str | None = None
+    max_new_tokens: PositiveInt = 2048
+    concurrency: PositiveInt = 16
 
 
 class PrepareConfig(ReadConfig):
@@ -60,6 +69,7 @@ class PrepareConfig(ReadConfig):
     test_share: float = Field(default=0.15, ge=0, lt=1)
     template: TemplateName | None = None
     published_ood_ratings: PositiveInt | None = None
+    teacher: TeacherConfig | None = Field(default=None, exclude_if=lambda value: value is None)
     seed: int = 0
 
     @model_validator(mode="after")
@@ -69,9 +79,10 @@ class PrepareConfig(ReadConfig):
         return self
 
 
-class TrainConfig(_Settings):
+class TrainConfig(Settings):
     """What `sft` and `grpo` have in common."""
 
+    learning_rate: PositiveFloat | None = None
     epochs: PositiveFloat = 1.0
     max_steps: PositiveInt | None = None
     max_minutes: PositiveFloat | None = None
@@ -82,37 +93,37 @@ class TrainConfig(_Settings):
     share_prefixes: bool = True
     activation_checkpointing: bool | None = None
     compile: bool | None = None
+    validations: NonNegativeInt = 4
     checkpoint_minutes: NonNegativeFloat = 5.0
     report_to: Names = ()
     seed: NonNegativeInt = 0
 
 
 class SftConfig(TrainConfig):
-    learning_rate: PositiveFloat | None = None
     rank_weight: NonNegativeFloat = 8.0
-    error_weight: NonNegativeFloat = 0.0
     soft_labels: bool = True
-    rubric_variants: float = Field(default=0.0, ge=0, le=1)
     think_weight: PositiveFloat = 0.25
     output_format: TrainedFormat | None = None
     batch_tokens: PositiveInt | None = None
     row_tokens: PositiveInt | None = None
-    validations: NonNegativeInt = 4
+    calibrate: bool = True
     qlora: bool = False
 
 
 class GrpoConfig(TrainConfig):
-    learning_rate: PositiveFloat = 1e-5
     prompts_per_step: PositiveInt = 4
     generations: int = Field(default=8, ge=2)
     max_new_tokens: PositiveInt = 512
     temperature: PositiveFloat = 1.0
     beta: NonNegativeFloat = 0.0
+    hard_share: float = Field(default=0.25, gt=0, le=1)
+    fast_weight: NonNegativeFloat = 1.0
+    validation_ratings: PositiveInt = 256
     patience: PositiveInt = 20
     use_vllm: bool | None = None
 
 
-class EvalConfig(_Settings):
+class EvalConfig(Settings):
     modes: Annotated[tuple[Mode, ...], _ONE_OR_MANY] = ()
     backend: BackendName | None = None
     limit: PositiveInt | None = None
@@ -120,7 +131,7 @@ class EvalConfig(_Settings):
     with_base: bool = False
 
 
-class RunConfig(_Settings):
+class RunConfig(Settings):
     """A whole recipe. `grpo: null` leaves that stage out."""
 
     ratings: str
@@ -132,15 +143,15 @@ class RunConfig(_Settings):
     eval: EvalConfig = EvalConfig()
 
 
-Settings = TypeVar("Settings", bound=_Settings)
+Kind = TypeVar("Kind", bound=Settings)
 
 
 def make_config(
-    kind: type[Settings],
+    kind: type[Kind],
     values: Mapping[str, Any],
     overrides: Sequence[str] = (),
     source: str = "settings",
-) -> Settings:
+) -> Kind:
     """Validate `values`, after applying overrides such as `sft.max_steps=10`."""
     merged = dict(values)
     for override in overrides:
@@ -155,10 +166,14 @@ def make_config(
 
 
 def load_config(path: str | Path, overrides: Sequence[str] = ()) -> RunConfig:
+    return read_config(RunConfig, path, overrides)
+
+
+def read_config(kind: type[Kind], path: str | Path, overrides: Sequence[str] = ()) -> Kind:
     values = read_yaml(Path(path))
     if not isinstance(values, dict):
         raise InputError(f"{path}: a config is a mapping of settings.")
-    return make_config(RunConfig, values, overrides, str(path))
+    return make_config(kind, values, overrides, str(path))
 
 
 def _override_value(key: str, text: str) -> Any:

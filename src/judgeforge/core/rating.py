@@ -1,14 +1,15 @@
 """One answer on one criterion, and what people said of it."""
 
+import hashlib
 import json
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from judgeforge.core.criterion import Criterion
+from judgeforge.core.criterion import Criterion, normalise
 from judgeforge.core.errors import InputError
 
 Instruction = str | Sequence[Mapping[str, Any]]
@@ -36,6 +37,8 @@ class Rating:
 
     case: Case
     votes: tuple[Vote, ...]
+    model_comment: str = ""
+    """A teacher model's reasons for the majority's level. It is no vote."""
 
     @property
     def mean(self) -> float:
@@ -64,12 +67,25 @@ class Rating:
 
     @property
     def explained(self) -> list[tuple[str, int]]:
-        """(comment, level) of each vote that has a comment and falls on a level."""
-        return [
+        """(comment, level) of each vote that has a comment and falls on a level.
+
+        A teacher's comment stands in where people wrote none.
+        """
+        own = [
             (vote.comment.strip(), int(vote.score))
             for vote in self.votes
             if vote.comment.strip() and vote.score in self.case.criterion.levels
         ]
+        return own or ([(self.model_comment, self.majority)] if self.model_comment else [])
+
+
+def instruction_digest(instruction: str) -> str:
+    """Recognises an instruction, whatever its case and spacing, without holding it."""
+    return hashlib.sha256(normalise(instruction).encode()).hexdigest()[:12]
+
+
+def instruction_digests(cases: Iterable[Case], known: Iterable[str] = ()) -> tuple[str, ...]:
+    return tuple(sorted({*known, *map(instruction_digest, {case.instruction for case in cases})}))
 
 
 def instruction_text(instruction: Any) -> str:

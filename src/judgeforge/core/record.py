@@ -5,12 +5,14 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from judgeforge.core.calibration import Calibration
 from judgeforge.core.criterion import Criterion
 from judgeforge.core.errors import InputError, describe
 from judgeforge.core.files import read_json, write_json
 from judgeforge.core.prompt import TemplateName
+from judgeforge.core.rating import Case
 from judgeforge.core.replies import OutputFormat
-from judgeforge.core.verdict import Mode
+from judgeforge.core.verdict import Mode, Verdict
 
 RECORD_FILE = "judge.json"
 FORMAT_VERSION = 1
@@ -65,9 +67,12 @@ class JudgeRecord(_Frozen):
     modes: tuple[Mode, ...] = Field(min_length=1)
     chat: ChatFrame | None = None
     criteria: tuple[TrainedCriterion, ...] = ()
-    calibration: None = None
+    calibration: dict[Mode, Calibration] | None = None
+    model_written_comments: bool = False
     data_fingerprint: str | None = None
     probes: tuple[Probe, ...] = ()
+    instructions: tuple[str, ...] | None = None
+    """Digests of those that it was trained on, where that is known."""
 
     @property
     def is_plain(self) -> bool:
@@ -81,6 +86,10 @@ class JudgeRecord(_Frozen):
         if asked == "think" and "think" not in self.modes:
             raise InputError("This judge's ratings had no comments, so it has only a fast mode.")
         return asked or ("fast" if "fast" in self.modes else "think")
+
+    def calibrated(self, verdict: Verdict, case: Case, mode: Mode) -> Verdict:
+        calibration = (self.calibration or {}).get(mode)
+        return calibration.apply(verdict, case.criterion) if calibration else verdict
 
     def changed(self, **fields: Any) -> Self:
         return self.model_validate({**dict(self), **fields})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -38,8 +39,8 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class FastForm:
-    """What turns a `think` prompt into a `fast` one, and how the level is then read."""
+class ScoreForm:
+    """What takes a `think` prompt up to the score, and how the level is then read."""
 
     ending: Ending
     reader: LevelReader
@@ -69,7 +70,8 @@ class Renderer:
         self.opener = "" if record.output_format == "feedback" else frame.opener
         self.stop_token = int(self.encode(frame.end)[-1])
         self._prompt_end = self.encode(frame.after + self.opener)
-        self._fast_forms: dict[tuple[int, ...], FastForm] = {}
+        self._fast_forms: dict[tuple[int, ...], ScoreForm] = {}
+        self._cached_variants = cache(self._variants)
 
     def encode(self, text: str) -> Tokens:
         return as_tokens(self.tokenizer.encode(text, add_special_tokens=False).ids)
@@ -100,19 +102,21 @@ class Renderer:
     def ending(self, reply: str) -> Ending:
         return self._ending(self.encode(self.frame.after + reply))
 
-    def fast_form(self, levels: tuple[int, ...]) -> FastForm:
+    def fast_form(self, levels: tuple[int, ...]) -> ScoreForm:
         if levels not in self._fast_forms:
-            lead = self.frame.after + self._fast_lead_in()
-            scored = {level: self.encode(f"{lead}{level}") for level in levels}
-            # White space can be tokenized differently before a score than at the end of a text,
-            # so the prompt is what comes before any score.
-            prompt = self.encode(f"{lead}0")
-            others = (self.encode(f"{lead}9"), *scored.values())
-            length = min(common_length(prompt, tokens) for tokens in others)
-            spellings = {level: tuple(full[length:].tolist()) for level, full in scored.items()}
-            reader = LevelReader(spellings, self._variants)
-            self._fast_forms[levels] = FastForm(self._ending(prompt[:length]), reader)
+            self._fast_forms[levels] = self.score_form(self._fast_lead_in(), levels)
         return self._fast_forms[levels]
+
+    def score_form(self, lead: str, levels: tuple[int, ...]) -> ScoreForm:
+        """For a reply that has come as far as `lead`."""
+        # White space can be tokenized differently before a score than at the end of a text,
+        # so the prompt is what comes before any score.
+        texts = [f"{self.frame.after}{lead}{level}" for level in (0, 9, *levels)]
+        prompt, nine, *scored = self.encode_many(texts)
+        length = min(common_length(prompt, tokens) for tokens in (nine, *scored))
+        spellings = (tuple(tokens[length:].tolist()) for tokens in scored)
+        reader = LevelReader(dict(zip(levels, spellings, strict=True)), self._cached_variants)
+        return ScoreForm(self._ending(prompt[:length]), reader)
 
     def _ending(self, tokens: Tokens) -> Ending:
         kept = common_length(self._prompt_end, tokens)

@@ -17,6 +17,7 @@ _PARTS: dict[TrainedFormat, tuple[str, str, str]] = {
     "feedback": ("[FEEDBACK] ", " [RESULT] ", " [END]"),
 }
 
+_CLOSING_CHARACTERS = 64
 _INTEGER = r"(?P<level>0|-?[1-9][0-9]{0,8})"
 _BARE = re.compile(_INTEGER)
 _RESULT = re.compile(rf"\[RESULT\]\s*{_INTEGER}\s*(?:\[END\])?\Z")
@@ -92,6 +93,14 @@ def parse_reply(
         error = f"{level} is not a level of the rubric"
         return Verdict("unparsable", reasoning=reasoning, raw=text, error=error)
     return Verdict("ok", score=level, reasoning=reasoning, raw=text)
+
+
+def score_offset(text: str, score: int) -> int | None:
+    """Where the score begins, in a reply that closes with it."""
+    closing = r"(?:[.,]0)?(?: ?(?:/|из|out of) ?\d+)?[\W_]*(?:END|балл\w*|points?)?[\W_]*\Z"
+    start = max(0, len(text) - _CLOSING_CHARACTERS)
+    match = re.compile(rf"(?<![\d-]){score}{closing}").search(text, start)
+    return match.start() if match else None
 
 
 def _contradicted(text: str, level: int | None, output_format: OutputFormat) -> bool:

@@ -49,18 +49,6 @@ def parse_levels(rubric: str) -> tuple[int, ...]:
     return tuple(sorted(levels))
 
 
-def descriptions(rubric: str) -> dict[int, str] | None:
-    """Each level's text, where the rubric is nothing but levels that each open a line."""
-    markers = list(_COLON_LINE.finditer(rubric))
-    ends = [*(marker.start() for marker in markers[1:]), len(rubric)]
-    texts = {
-        _integer(marker["level"]): rubric[marker.end() : end].strip()
-        for marker, end in zip(markers, ends, strict=False)
-    }
-    whole = markers and not rubric[: markers[0].start()].strip() and len(texts) == len(markers)
-    return texts if whole and tuple(sorted(texts)) == parse_levels(rubric) else None
-
-
 def _inline_levels(description: str, level: int, opened: list[int]) -> set[int]:
     """The levels that begin on a line of `level`'s description."""
     candidates = [(_integer(match["level"]), match) for match in _INLINE.finditer(description)]

@@ -1,7 +1,6 @@
 """Finding a judge's files and record, given a folder or a hub id."""
 
 import re
-from functools import cache
 from pathlib import Path
 
 from judgeforge.core.errors import InputError
@@ -11,6 +10,7 @@ from judgeforge.core.replies import OutputFormat
 
 ADAPTER_CONFIG = "adapter_config.json"
 _SMALL_FILES = [RECORD_FILE, ADAPTER_CONFIG, "config.json", "tokenizer*.json"]
+_snapshots: dict[str, Path] = {}
 
 # The released Pollux judges, by the last part of their hub id or of a folder's path.
 _RELEASED: dict[str, OutputFormat] = {
@@ -30,8 +30,20 @@ def find_file(source: str, name: str) -> Path | None:
     return path if path.is_file() else None
 
 
-@cache
+def folder_of(source: str) -> Path | None:
+    """Where a loaded judge's files are. A hub id has those that loading it fetched."""
+    return Path(source) if Path(source).is_dir() else _snapshots.get(source)
+
+
+def weights_mark(source: str) -> list[tuple[str, int, int]]:
+    """Changes when the weights in a folder do, without reading them."""
+    files = sorted(Path(source).glob("*.safetensors"))
+    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
 def _hub_snapshot(source: str) -> Path:
+    if source in _snapshots:
+        return _snapshots[source]
     missing = f"{source} is neither a folder nor a model that the hub can supply"
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source):
         raise InputError(f"{missing}.")
@@ -41,9 +53,10 @@ def _hub_snapshot(source: str) -> Path:
 
     try:
         with disable_progress_bars():
-            return Path(snapshot_download(source, allow_patterns=_SMALL_FILES))
+            folder = snapshot_download(source, allow_patterns=_SMALL_FILES)
     except (OSError, ValueError) as error:
         raise InputError(f"{missing} ({type(error).__name__}).") from error
+    return _snapshots.setdefault(source, Path(folder))
 
 
 def released_record(name: str) -> JudgeRecord | None:
@@ -55,13 +68,17 @@ def released_record(name: str) -> JudgeRecord | None:
     )
 
 
+def plain_record(name: str, template: TemplateName | None) -> JudgeRecord:
+    return JudgeRecord(
+        base_model=name, template=template or "pollux", output_format="any", modes=("think",)
+    )
+
+
 def record_of(source: str, template: TemplateName | None = None) -> JudgeRecord:
     """The record that a judge carries, the one shipped for it, or that of a plain chat model."""
     record = None if is_url(source) else _own_record(source)
     if record is None:
-        return JudgeRecord(
-            base_model=source, template=template or "pollux", output_format="any", modes=("think",)
-        )
+        return plain_record(source, template)
     if template not in (None, record.template):
         raise InputError(f"{source} was trained on the {record.template} template, and keeps it.")
     return record

@@ -1,7 +1,7 @@
 """A judge's answer, or the reason that there is none."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Mode = Literal["fast", "think"]
@@ -24,6 +24,11 @@ class Verdict:
     def value(self) -> float | None:
         """The finest reading there is: `expected`, else `score`."""
         return self.score if self.expected is None else self.expected
+
+    def with_masses(self, masses: Mapping[int, float]) -> "Verdict":
+        """The written score, with the distribution that it was taken from."""
+        read = verdict_from_masses(masses)
+        return replace(self, expected=read.expected, probabilities=read.probabilities)
 
 
 def verdict_from_masses(masses: Mapping[int, float]) -> Verdict:

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from judgeforge.data_prep.fields import UnusableRow
 from judgeforge.data_prep.prepared import FORMAT_VERSION, MANIFEST, criteria_of, split_path
 from judgeforge.data_prep.samples import chat_samples
 from judgeforge.data_prep.splits import SPLITS, assign_splits
-from judgeforge.data_prep.table import Entry, Table
+from judgeforge.data_prep.table import MODEL_COMMENT, Entry, Table
 
 Rated = tuple[Entry, Rating]
 
@@ -59,11 +60,18 @@ def prepare(
     train = [rating for _, rating in splits["train"]]
     criteria = criteria_of(train)
     template = config.template or template_for(criteria)
+    teacher = None
+    if config.teacher:
+        from judgeforge.data_prep.teacher import explain
+
+        train, teacher = explain(train, config.teacher, template, out / "teacher")
+        explained = zip(splits["train"], train, strict=True)
+        splits["train"] = [(_marked(entry, r, teacher["model"]), r) for (entry, _), r in explained]
 
     # Until the manifest is whole again, the folder is not taken for prepared data.
     write_json(out / MANIFEST, {"format_version": FORMAT_VERSION})
     split_path(out, "ood").unlink(missing_ok=True)
-    others = _other_columns(rated)
+    others = _other_columns([*rated, *splits["train"]] if teacher else rated)
     with tqdm(total=sum(map(len, splits.values())) + len(train), desc="prepare", delay=2) as bar:
         for name, rows in splits.items():
             _write_split(split_path(out, name), rows, others, bar)
@@ -81,13 +89,24 @@ def prepare(
         "left_out": left_out.counts,
         "sft_samples": samples,
         "comments_between_levels": sum(
-            sum(bool(vote.comment.strip()) for vote in r.votes) - len(r.explained) for r in train
+            sum(bool(vote.comment.strip()) for vote in r.votes) - len(r.explained)
+            for r in train
+            if not r.model_comment
         ),
+        "teacher": teacher,
         "ood": _describe_ood(splits["ood"], criteria, config) if "ood" in splits else None,
         "left_out_rows": dict(left_out.rows),
     }
     write_json(out / MANIFEST, manifest)
     return manifest
+
+
+def _marked(entry: Entry, rating: Rating, teacher: str) -> Entry:
+    """A teacher's comment has columns of its own, and never stands among people's."""
+    if not rating.model_comment or entry.fields.get(MODEL_COMMENT):
+        return entry
+    marks = {MODEL_COMMENT: rating.model_comment, f"{MODEL_COMMENT}_by": teacher}
+    return replace(entry, fields=entry.fields | marks)
 
 
 def _refuse_to_replace_other_files(source: Path, out: Path) -> None:
@@ -148,10 +167,10 @@ def _stored(entry: Entry, rating: Rating, as_json: Sequence[str]) -> dict[str, A
 
 
 def _write_samples(path: Path, train: Sequence[Rating], prompter: Prompter, bar: tqdm) -> int:
-    count = 0
+    count, marked = 0, any(rating.model_comment for rating in train)
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         for rating in train:
-            for sample in chat_samples(rating, prompter):
+            for sample in chat_samples(rating, prompter, marked):
                 file.write(json.dumps(sample, ensure_ascii=False) + "\n")
                 count += 1
             bar.update()

@@ -8,9 +8,15 @@ from judgeforge.core.rating import Rating
 from judgeforge.core.replies import write_reply
 
 
-def chat_samples(rating: Rating, prompter: Prompter) -> Iterator[dict[str, Any]]:
-    """One sample for each comment, or one with the majority's score for a rating with none."""
+def chat_samples(
+    rating: Rating, prompter: Prompter, marked: bool = False
+) -> Iterator[dict[str, Any]]:
+    """One sample for each comment, or one with the majority's score for a rating with none.
+
+    `marked` adds whether a teacher model wrote the comment.
+    """
     prompt = [{"role": "user", "content": prompter.message(rating.case)}]
     for comment, level in rating.explained or [("", rating.majority)]:
         reply = write_reply("think", prompter.defuse(comment), level)
-        yield {"prompt": prompt, "completion": [{"role": "assistant", "content": reply}]}
+        sample = {"prompt": prompt, "completion": [{"role": "assistant", "content": reply}]}
+        yield sample | ({"model_written": comment == rating.model_comment != ""} if marked else {})

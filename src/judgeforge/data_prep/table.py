@@ -29,6 +29,7 @@ FIELDS = (
     *("instruction", "answer", "reference_answer", "criteria_name", "rubrics", "higher_is_better"),
     *("annotations", "criteria_score", "task_type", "model_id"),
 )
+MODEL_COMMENT = "model_comment"
 NOT_CHOSEN = "not on a chosen criterion"
 
 
@@ -94,7 +95,7 @@ class Table:
 
     def cases(self) -> Iterator[Entry]:
         """Everything to be scored. A row that cannot be is an error."""
-        if self._chosen and not self._chosen.keys() & self._named_by_rows():
+        if self._chosen and not self._chosen.keys() & self._named_by_rows:
             self._rows_name_criteria = False  # criteria that no row names are asked of every row
         else:
             # Where rows bring their own rubrics, a file's other criteria were meant to be asked.
@@ -120,7 +121,8 @@ class Table:
                 if len(criteria) > 1:
                     raise UnusableRow("no criteria_name", "choose one criterion with --criterion")
                 case = case_of(fields, criteria[0])
-                rating = Rating(case, votes_of(fields, case.criterion))
+                comment = text_of(fields, MODEL_COMMENT).strip()
+                rating = Rating(case, votes_of(fields, case.criterion), comment)
                 rated.append((Entry(number, row, fields, case), rating))
             except UnusableRow as error:
                 left_out.add(number, error)
@@ -201,12 +203,13 @@ class Table:
                     f"rows of {criterion.name!r}. Give it on all of them, or in a criterion file."
                 )
 
+    @cached_property
     def _named_by_rows(self) -> dict[str, str]:
         names = {str(fields.get("criteria_name") or "") for _, _, fields in self._rows()}
         return {normalise(name): name for name in names if name.strip()}
 
     def _refuse_unmatched_names(self, also_from_files: bool = False) -> None:
-        named = self._named_by_rows() if self._chosen else {}
+        named = self._named_by_rows if self._chosen else {}
         # A criterion file may hold more than the rows use, but a name was typed to be matched.
         wanted = (
             self._names if self._chosen.keys() & named and not also_from_files else self._chosen

@@ -1,38 +1,116 @@
 """`eval`: a judge's verdicts on rated rows, and how well they agree with the raters."""
 
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from judgeforge.core.criterion import labels
+from judgeforge.core.errors import InputError
 from judgeforge.core.files import write_json
-from judgeforge.core.verdict import Mode
+from judgeforge.core.rating import Rating, instruction_digests
+from judgeforge.core.record import JudgeRecord
+from judgeforge.core.verdict import Mode, Verdict
+from judgeforge.data_prep.prepared import MANIFEST, split_path
 from judgeforge.data_prep.table import Table
-from judgeforge.evaluation.metrics import agreement, grouped
+from judgeforge.evaluation.baselines import one_against_the_rest, simple_baselines
+from judgeforge.evaluation.intervals import Agreement, agreement
+from judgeforge.evaluation.metrics import grouped
+from judgeforge.evaluation.report import worst_disagreements, write_report
 from judgeforge.evaluation.scoring import write_verdicts
 from judgeforge.judge import Judge
+
+logger = logging.getLogger(__name__)
 
 METRICS_FILE = "metrics.json"
 
 
 def evaluate(
-    judge: Judge, table: Table, out: str | Path, mode: Mode | None = None
+    judge: Judge,
+    table: Table,
+    out: str | Path,
+    mode: Mode | None = None,
+    *,
+    train: Table | None = None,
+    base: Sequence[Verdict] | None = None,
 ) -> dict[str, Any]:
-    """Write `verdicts.jsonl` and `metrics.json` into `out`, and return the metrics."""
-    out = Path(out)
-    rated, left_out = table.ratings
-    entries = [entry for entry, _ in rated]
-    written = write_verdicts(judge, entries, len(entries), table, out / "verdicts.jsonl", mode)
-    judged = [(rating, verdict) for (_, verdict), (_, rating) in zip(written, rated, strict=True)]
+    """Write `verdicts.jsonl`, `metrics.json` and `report.html` into `out`. Returns the metrics.
 
-    label = labels(entry.case.criterion for entry in entries)
+    The baselines learn from `train`: by default the training split beside `table`, if there is
+    one. `base` holds the untuned base's verdicts, from `base_verdicts`.
+    """
+    out, mode = Path(out), judge.mode_for(mode)
+    rated, left_out = table.ratings
+    entries, ratings = [entry for entry, _ in rated], [rating for _, rating in rated]
+    taught = _training_ratings(train or _training_split(table), ratings)
+    written = write_verdicts(judge, entries, len(entries), table, out / "verdicts.jsonl", mode)
+    judged = [(rating, verdict) for (_, verdict), rating in zip(written, ratings, strict=True)]
+
+    own, label = Agreement(judged), labels(entry.case.criterion for entry in entries)
     by_criterion = grouped(judged, (label[entry.case.criterion] for entry in entries))
     by_task = grouped(judged, (entry.task_type for entry in entries))
+    rivals = {
+        name: Agreement(list(zip(ratings, verdicts, strict=True)))
+        for name, verdicts in {**simple_baselines(ratings, taught), "base_model": base}.items()
+        if verdicts
+    }
+    raters = one_against_the_rest(ratings)
     metrics = {
-        "mode": judge.mode_for(mode),
-        **agreement(judged),
+        "mode": mode,
+        "calibrated": mode in (judge.record.calibration or ()),
+        **own.summary(),
         "left_out": left_out.counts,
+        **overlap(judge.record, mode, ratings),
+        "baselines": {
+            name: {**rival.summary(), "judge_minus_this": own.minus(rival)}
+            for name, rival in rivals.items()
+        },
+        "raters": agreement(raters) if raters else None,
         "by_criterion": {name: agreement(group) for name, group in sorted(by_criterion.items())},
         "by_task_type": {name: agreement(group) for name, group in sorted(by_task.items()) if name},
     }
+    for warning in metrics["warnings"]:
+        logger.warning("%s", warning)
+    worst = worst_disagreements(judge, judged, mode)
+    write_report(out / "report.html", Path(table.source).name, metrics, own, by_criterion, worst)
     write_json(out / METRICS_FILE, metrics)
     return metrics
+
+
+def base_verdicts(record: JudgeRecord, table: Table, mode: Mode, **options: Any) -> list[Verdict]:
+    """From the model that a judge was trained from, on its template. `options` load it."""
+    if record.chat is None:
+        raise InputError("Only a judge that judgeforge trained has a known base model.")
+    base = Judge.load(record.base_model, template=record.template, **options)
+    return base.score_many([rating.case for _, rating in table.ratings[0]], mode=mode)
+
+
+def overlap(record: JudgeRecord, mode: Mode, ratings: Sequence[Rating]) -> dict[str, Any]:
+    """How many of the instructions the judge has met before. None where that is not known."""
+    asked = set(instruction_digests(rating.case for rating in ratings))
+    calibration = (record.calibration or {}).get(mode)
+    counts = {
+        "training": None if record.instructions is None else len(asked & {*record.instructions}),
+        "calibration": len(asked & {*calibration.instructions}) if calibration else 0,
+    }
+    return {
+        **{f"instructions_in_{name}": count for name, count in counts.items()},
+        "warnings": [
+            f"{count:,} of the {len(asked):,} instructions were in the judge's {name} data, so "
+            "these figures flatter it."
+            for name, count in counts.items()
+            if count
+        ],
+    }
+
+
+def _training_split(table: Table) -> Table | None:
+    folder = Path(table.source).parent
+    path = split_path(folder, "train")
+    return Table(path) if (folder / MANIFEST).is_file() and path.is_file() else None
+
+
+def _training_ratings(train: Table | None, evaluated: Sequence[Rating]) -> list[Rating]:
+    """A baseline learns nothing from the instructions that it is measured on."""
+    asked = {rating.case.instruction for rating in evaluated}
+    return [r for _, r in (train.ratings[0] if train else ()) if r.case.instruction not in asked]

@@ -1,69 +1,170 @@
-"""Agreement with people, over the verdicts whose status is `ok`, pooled on the raw scale."""
+"""Agreement with people, over the verdicts whose status is `ok`, pooled on the raw scale.
 
-from collections import Counter, defaultdict
+Each metric takes `weights`, (ratings, resamples), and gives one value for each resample. One
+that is undefined is NaN.
+"""
+
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
-from scipy.stats import spearmanr
-from sklearn.metrics import f1_score
+from numpy.typing import NDArray
 
 from judgeforge.core.rating import Rating
 from judgeforge.core.verdict import Verdict
+from judgeforge.evaluation.ranks import Codes, Values, concordance, dense, lead, totals
 
 Judged = tuple[Rating, Verdict]
 Key = TypeVar("Key", bound=Hashable)
 
-# Closer values differ by rounding alone, so they count as tied.
-_DECIMALS = 9
+CONFIDENCE_BINS = 10
+_NO_VARIANCE = 1e-12
 
 
-def rmse(predicted: Sequence[float], gold: Sequence[float]) -> float:
-    """sqrt(mean((predicted − gold)²))."""
-    return float(np.sqrt(np.mean(np.square(np.subtract(predicted, gold)))))
+class Scored(NamedTuple):
+    """The `ok` verdicts beside their gold, as columns."""
+
+    value: Values
+    score: Values
+    mean: Values
+    majority: Values
+    criterion: Codes
+    instruction: Codes
+    confidence: Values
+    """The probability of the likeliest level, or NaN."""
+    support: Values
+    """That level's share of the votes."""
+
+    @classmethod
+    def of(cls, judged: Sequence[Judged], instructions: Codes) -> Self:
+        figures = [
+            (
+                verdict.value,
+                verdict.score,
+                rating.mean,
+                rating.majority,
+                *_likeliest(rating, verdict),
+            )
+            for rating, verdict in judged
+        ]
+        value, score, mean, majority, confidence, support = np.array(figures).reshape(-1, 6).T
+        criteria = numbered(rating.case.criterion for rating, _ in judged)
+        return cls(value, score, mean, majority, criteria, instructions, confidence, support)
 
 
-def spearman(predicted: Sequence[float], gold: Sequence[float]) -> float | None:
-    """Pearson's correlation of the average ranks. None where either side is constant."""
-    sides = np.round([predicted, gold], _DECIMALS)
-    return float(spearmanr(*sides).statistic) if np.ptp(sides, axis=1).all() else None
+def _likeliest(rating: Rating, verdict: Verdict) -> tuple[float, float]:
+    if not verdict.probabilities:
+        return np.nan, 0.0
+    level = max(verdict.probabilities, key=verdict.probabilities.__getitem__)
+    return verdict.probabilities[level], rating.distribution.get(level, 0.0)
 
 
-def macro_f1(predicted: Sequence[int], gold: Sequence[int]) -> float:
+def all_metrics(weights: Values, scored: Scored) -> dict[str, Values]:
+    errors = scored.value - scored.mean
+    return {
+        "rmse": np.sqrt(_average(weights, errors**2)),
+        "mae": _average(weights, np.abs(errors)),
+        "macro_f1": macro_f1(weights, scored.score, scored.majority),
+        "quadratic_kappa": quadratic_kappa(weights, scored.score, scored.majority),
+        "pearson": pearson(weights, scored.value[:, None], scored.mean[:, None]),
+        "spearman": spearman(weights, scored.value, scored.mean),
+        "kendall_tau": kendall_tau(weights, scored.value, scored.mean),
+        "within_criterion_spearman": within_criterion_spearman(weights, scored),
+        "pairwise_accuracy": pairwise_accuracy(weights, scored),
+        "calibration_error": calibration_error(weights, scored),
+    }
+
+
+def macro_f1(weights: Values, predicted: NDArray[Any], gold: NDArray[Any]) -> Values:
     """The mean F1 of the levels present in the gold, so that a stray level adds no empty class."""
-    return float(f1_score(gold, predicted, labels=sorted(set(gold)), average="macro"))
+    levels = np.unique(gold)[:, None]
+    given, true = predicted == levels, gold == levels
+    present = true @ weights
+    scores = _ratio(2 * (given & true) @ weights, given @ weights + present)
+    return _ratio(np.nansum(scores, 0), (present > 0).sum(0))
 
 
-def within_criterion_spearman(scored: Sequence[Judged]) -> float | None:
+def quadratic_kappa(weights: Values, predicted: Values, gold: Values) -> Values:
+    """1 − mean((a − b)²) / the same if a and b were independent (Cohen, 1968)."""
+    a, b, squares = (_average(weights, x) for x in (predicted, gold, predicted**2 + gold**2))
+    return 1 - _ratio(_average(weights, (predicted - gold) ** 2), squares - 2 * a * b)
+
+
+def pearson(weights: Values, first: Values, second: Values) -> Values:
+    """cov(a, b) / (σa · σb). Each side is (ratings, 1) or (ratings, resamples)."""
+    a, b = (x - _ratio((weights * x).sum(0), weights.sum(0)) for x in (first, second))
+    ab, aa, bb = (np.einsum("nr,nr,nr->r", weights, *pair) for pair in ((a, b), (a, a), (b, b)))
+    return np.where(np.minimum(aa, bb) > _NO_VARIANCE, _ratio(ab, np.sqrt(aa * bb)), np.nan)
+
+
+def spearman(weights: Values, predicted: Values, gold: Values) -> Values:
+    """Pearson's correlation of the average ranks."""
+    return pearson(weights, lead(weights, dense(predicted)), lead(weights, dense(gold)))
+
+
+def kendall_tau(weights: Values, predicted: Values, gold: Values) -> Values:
+    """τ-b: (concordant − discordant pairs) / the geometric mean of each side's untied pairs."""
+    sides = dense(predicted), dense(gold)
+    a, b = (_untied_pairs(weights, codes) for codes in sides)
+    return _ratio((weights * concordance(weights, *sides)).sum(0), np.sqrt(a * b))
+
+
+def within_criterion_spearman(weights: Values, scored: Scored) -> Values:
     """The mean of each criterion's Spearman. Constant predictions count as 0.
 
     Criteria with constant gold are skipped. A judge that knows only each criterion's average
     has a good pooled Spearman, and 0 here.
     """
-    correlations = []
-    for group in grouped(scored, (rating.case.criterion for rating, _ in scored)).values():
-        predicted, gold = _values(group)
-        if np.ptp(np.round(gold, _DECIMALS)):
-            correlations.append(spearman(predicted, gold) or 0.0)
-    return fmean(correlations) if correlations else None
+    total, count = np.zeros((2, weights.shape[1]))
+    for criterion in np.unique(scored.criterion):
+        own = scored.criterion == criterion
+        total += np.nan_to_num(spearman(weights[own], scored.value[own], scored.mean[own]))
+        count += _untied_pairs(weights[own], dense(scored.mean[own])) > 0
+    return _ratio(total, count)
 
 
-def agreement(judged: Sequence[Judged]) -> dict[str, Any]:
-    """All metrics, with the coverage that they rest on. One that is undefined is None."""
-    scored = [(rating, verdict) for rating, verdict in judged if verdict.status == "ok"]
-    predicted, gold = _values(scored)
-    levels = [verdict.score for _, verdict in scored if verdict.score is not None]
-    return {
-        "n": len(judged),
-        "scored": len(scored),
-        "coverage": len(scored) / len(judged),
-        "statuses": dict(Counter(verdict.status for _, verdict in judged)),
-        "rmse": rmse(predicted, gold) if scored else None,
-        "macro_f1": macro_f1(levels, [rating.majority for rating, _ in scored]) if scored else None,
-        "spearman": spearman(predicted, gold) if scored else None,
-        "within_criterion_spearman": within_criterion_spearman(scored),
-    }
+def pairwise_accuracy(weights: Values, scored: Scored) -> Values:
+    """Of two answers to one instruction on one criterion, how often the better one is ahead.
+
+    Pairs that people tied are left out. A pair that only the judge ties counts as a half.
+    """
+    groups = scored.instruction * (scored.criterion.max() + 1) + scored.criterion
+    once, gold = np.ones((len(groups), 1)), dense(scored.mean)
+    net, pairs = (concordance(once, x, gold, groups)[:, 0] for x in (dense(scored.value), gold))
+    return (1 + _ratio(net @ weights, pairs @ weights)) / 2
+
+
+def calibration_error(weights: Values, scored: Scored) -> Values:
+    """Σ over ten bins of confidence of |mean confidence − mean support| · the bin's share.
+
+    This is the expected calibration error (Naeini et al., 2015), with votes for accuracy.
+    """
+    known = ~np.isnan(scored.confidence)
+    in_bin = confidence_bins(scored) == np.arange(CONFIDENCE_BINS)[:, None]
+    gaps = in_bin * np.nan_to_num(scored.confidence - scored.support)
+    return _ratio(np.abs(gaps @ weights).sum(0), known @ weights)
+
+
+def confidence_bins(scored: Scored) -> Values:
+    return np.minimum(np.floor(scored.confidence * CONFIDENCE_BINS), CONFIDENCE_BINS - 1)
+
+
+def _average(weights: Values, values: Values) -> Values:
+    return _ratio(values @ weights, weights.sum(0))
+
+
+def _untied_pairs(weights: Values, codes: Codes) -> Values:
+    return (weights.sum(0) ** 2 - (totals(weights, codes) ** 2).sum(0)) / 2
+
+
+def _ratio(above: NDArray[Any], below: NDArray[Any]) -> Values:
+    return above / np.where(below > _NO_VARIANCE, below, np.nan)
+
+
+def numbered(keys: Iterable[Hashable]) -> Codes:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.int64)
 
 
 def grouped(judged: Iterable[Judged], keys: Iterable[Key]) -> dict[Key, list[Judged]]:
@@ -71,8 +172,3 @@ def grouped(judged: Iterable[Judged], keys: Iterable[Key]) -> dict[Key, list[Jud
     for pair, key in zip(judged, keys, strict=True):
         groups[key].append(pair)
     return groups
-
-
-def _values(scored: Sequence[Judged]) -> tuple[list[float], list[float]]:
-    predicted = [verdict.value for _, verdict in scored if verdict.value is not None]
-    return predicted, [rating.mean for rating, _ in scored]

@@ -9,22 +9,11 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 
 from judgeforge.core.rating import Rating
 from judgeforge.core.renderer import Renderer
 from judgeforge.core.tokens import Tokens, as_tokens
-from judgeforge.data_prep.prepared import criteria_of
-from judgeforge.train.variants import renumbered
-from judgeforge.trees.packing import (
-    Branch,
-    Row,
-    also_reading,
-    continuation,
-    in_prefix_order,
-    pack,
-    row_length,
-)
+from judgeforge.trees.packing import Branch, Row, also_reading, continuation, in_prefix_order, pack
 
 _FLAT_SET = 16
 
@@ -38,7 +27,7 @@ class Leaf:
     """Empty in a `fast` branch."""
     level: int
     share: float
-    """Of its rating's branches, so that a row can count the ratings in it. 0 in a variant."""
+    """Of its rating's branches, so that a row can count the ratings in it."""
     reads_levels: bool
     """Whether the branch's last reads are the rubric's levels. One branch of a rating has them."""
 
@@ -51,14 +40,7 @@ class BranchMaker:
     soft_labels: bool = True
     left_out: Counter[str] = field(default_factory=Counter)
 
-    def rows(
-        self,
-        ratings: Iterable[Rating],
-        seed: int,
-        tokens: int,
-        share: bool,
-        variant_share: float = 0.0,
-    ) -> Iterator[Row]:
+    def rows(self, ratings: Iterable[Rating], seed: int, tokens: int, share: bool) -> Iterator[Row]:
         """Packed rows, each made when it is needed, with the trees in a seeded order.
 
         Flat samples gain nothing from their tree. They go by criterion instead, in random sets,
@@ -73,37 +55,14 @@ class BranchMaker:
             groups = [chance.sample(group, len(group)) for group in groups]
             groups = [g[n : n + _FLAT_SET] for g in groups for n in range(0, len(g), _FLAT_SET)]
         chance.shuffle(groups)
-        trees = self._with_variants(groups, variant_share, share, chance)
-        return pack(chain.from_iterable(trees), tokens, share)
+        return pack((branch for group in groups for branch in self.tree(group)), tokens, share)
 
-    def tree(self, ratings: Sequence[Rating], variants: bool = False) -> list[Branch]:
+    def tree(self, ratings: Sequence[Rating]) -> list[Branch]:
         prompts = self.renderer.prompts([rating.case for rating in ratings])
         pairs = zip(ratings, prompts, strict=True)
-        return in_prefix_order([b for pair in pairs for b in self._of(*pair, variants)])
+        return in_prefix_order([b for rating, prompt in pairs for b in self._of(rating, prompt)])
 
-    def _with_variants(
-        self, groups: Iterable[list[Rating]], allowed: float, share: bool, chance: random.Random
-    ) -> Iterator[list[Branch]]:
-        """Each group's tree, with renumbered rubrics that add at most `allowed` of the tokens.
-
-        All answers to an instruction get the same new rubric, so that they are ranked on it too.
-        """
-        credit = 0.0
-        for group in groups:
-            tree = self.tree(group)
-            size = row_length(tree, share)
-            credit += allowed * size
-            criteria = criteria_of(group) if allowed else []
-            for criterion in chance.sample(criteria, len(criteria)):
-                rated = [rating for rating in group if rating.case.criterion == criterion]
-                grown = in_prefix_order(tree + self.tree(renumbered(rated, chance), variants=True))
-                added = row_length(grown, share) - size
-                if added > credit:
-                    break
-                tree, size, credit = grown, size + added, credit - added
-            yield tree
-
-    def _of(self, rating: Rating, prompt: Tokens, variant: bool) -> list[Branch]:
+    def _of(self, rating: Rating, prompt: Tokens) -> list[Branch]:
         """A sample past `max_length` is left out and counted. Cutting it would lose its score."""
         renderer = self.renderer
         form = renderer.fast_form(rating.case.criterion.levels)
@@ -114,7 +73,7 @@ class BranchMaker:
         shares = rating.distribution if self.soft_labels else {rating.majority: 1.0}
         fast = [("", level, sample("", level), share) for level, share in shares.items()]
         if any(len(tokens) > self.max_length for _, _, tokens, _ in fast):
-            self.left_out["ratings"] += not variant
+            self.left_out["ratings"] += 1
             return []
         explained = [
             (comment, level, sample(comment, level)) for comment, level in rating.explained
@@ -125,9 +84,7 @@ class BranchMaker:
         branches: list[Branch] = []
         for comment, level, tokens, weight in replies:
             rivals = None if branches else form.reader.first_tokens
-            leaf = Leaf(
-                rating, comment, level, (not variant) / len(replies), reads_levels=bool(rivals)
-            )
+            leaf = Leaf(rating, comment, level, 1 / len(replies), reads_levels=bool(rivals))
             start = len(prompt) if comment else form.ending.length_after(prompt)
             branch = continuation(tokens, start, weight, leaf)
             branches.append(also_reading(branch, as_tokens(rivals)) if rivals else branch)

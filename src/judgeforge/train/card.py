@@ -6,6 +6,8 @@ import yaml
 
 from judgeforge.core.record import JudgeRecord
 
+_TAUGHT = " Some of the reasons that it learnt from were written by a model."
+
 
 def write_card(folder: Path, record: JudgeRecord, *, merged: bool) -> None:
     base = Path(record.base_model)
@@ -28,7 +30,8 @@ def write_card(folder: Path, record: JudgeRecord, *, merged: bool) -> None:
 
 {"A merged model" if merged else "A LoRA adapter"} that scores an answer against a rubric, made \
 with judgeforge. It uses the `{record.template}` prompt, and was trained to answer in \
-{" and ".join(f"`{mode}`" for mode in record.modes)} mode. `judge.json` has the rubrics.
+{" and ".join(f"`{mode}`" for mode in record.modes)} mode. `judge.json` has the rubrics.\
+{_TAUGHT * record.model_written_comments}
 
 ```python
 from judgeforge import Judge

@@ -16,9 +16,9 @@ from judgeforge.backends.models import (
 )
 from judgeforge.core.config import Precision
 from judgeforge.core.errors import InputError
+from judgeforge.core.folders import holds_model, install, locked, staging
 from judgeforge.core.sources import record_of
 from judgeforge.train.card import write_card
-from judgeforge.train.output import holds_model, install, locked, staging
 
 # A smaller model is saved in float32, in which merging rounds none of the adapter away.
 _LARGE_MODEL = 10**9

@@ -1,4 +1,4 @@
-"""What SFT minimises on a row: cross-entropy, and terms that know the order of the scale."""
+"""What SFT minimises on a row: cross-entropy, and a ranking term among its answers."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -14,29 +14,16 @@ from judgeforge.trees.forward import on_device, read_row
 from judgeforge.trees.packing import Row
 
 
-def row_loss(
-    model: Any,
-    row: Row,
-    kernel: Kernel | None,
-    rank_weight: float = 0.0,
-    error_weight: float = 0.0,
-) -> Tensor:
+def row_loss(model: Any, row: Row, kernel: Kernel | None, rank_weight: float = 0.0) -> Tensor:
     """A sum over the row, to be divided by the total weight of a step's reads."""
     logprobs = read_row(model, row, kernel).logprobs
     loss = -(logprobs * on_device(row.weights, logprobs.device)).sum()
     ends = zip(row.tags, accumulate(row.read_counts), strict=True)
     read = [(leaf.rating, end) for leaf, end in ends if leaf and leaf.reads_levels]
-    if not read or not (rank_weight or error_weight):
+    if not read or not rank_weight:
         return loss
     ratings = [rating for rating, _ in read]
-    strengths = _strengths(logprobs, read)
-    gold = [_place(rating.case.criterion.levels, rating.mean) for rating in ratings]
-    errors = (strengths.sigmoid() - on_device(np.array(gold), strengths.device)).square().sum()
-    return loss + rank_weight * _ranking_loss(strengths, ratings) + error_weight * errors
-
-
-def _place(levels: Sequence[int], score: Any) -> Any:
-    return (score - levels[0]) / (levels[-1] - levels[0])
+    return loss + rank_weight * _ranking_loss(_strengths(logprobs, read), ratings)
 
 
 def _strengths(logprobs: Tensor, read: Sequence[tuple[Rating, int]]) -> Tensor:
@@ -45,7 +32,7 @@ def _strengths(logprobs: Tensor, read: Sequence[tuple[Rating, int]]) -> Tensor:
     index, shares = np.zeros((len(read), width), np.int64), np.zeros((2, len(read), width))
     for number, (rating, end) in enumerate(read):
         levels = rating.case.criterion.levels
-        places = _place(levels, np.array(levels))
+        places = (np.array(levels) - levels[0]) / (levels[-1] - levels[0])
         index[number, : len(levels)] = range(end - len(levels), end)
         shares[:, number, : len(levels)] = places, 1 - places
     weighted = (

@@ -8,17 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from judgeforge.core.errors import InputError
 from judgeforge.core.files import read_json, write_json
+from judgeforge.core.folders import FINISHED, UNFINISHED, holds_model, install, locked
 from judgeforge.core.record import RECORD_FILE
-from judgeforge.core.sources import ADAPTER_CONFIG
 
 logger = logging.getLogger(__name__)
 
-FINISHED, UNFINISHED = "training.json", "unfinished.json"
-_MODEL_FILES = ("config.json", "adapter_*", "model*.safetensors*", RECORD_FILE, FINISHED)
+BEST = ".best"
+"""The folder of the adapters that were the best of their time."""
 
 
 @dataclass(frozen=True)
@@ -82,40 +80,6 @@ def training_output(folder: Path, settings: dict[str, Any], overwrite: bool) -> 
         yield Output(folder, settings)
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    if folder.is_file():
-        raise InputError(f"{folder} is a file; name a folder to write.")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another run is writing to {folder}.") from None
-    with lock:
-        yield
-
-
-def holds_model(folder: Path) -> bool:
-    return any((folder / name).exists() for name in ("config.json", ADAPTER_CONFIG, RECORD_FILE))
-
-
-def staging(folder: Path) -> Path:
-    """An empty folder in which a judge is written whole before it is installed."""
-    shutil.rmtree(folder / ".staging", ignore_errors=True)
-    (folder / ".staging").mkdir()
-    return folder / ".staging"
-
-
-def install(staged: Path, folder: Path) -> None:
-    """Move a staged judge in, its record last. Files that are no part of a model stay."""
-    for pattern in reversed(_MODEL_FILES):
-        for old in folder.glob(pattern):
-            old.unlink()
-    for path in sorted(staged.iterdir(), key=lambda path: path.name == RECORD_FILE):
-        path.replace(folder / path.name)
-    staged.rmdir()
-
-
 def _differences(file: Path, settings: dict[str, Any]) -> list[str] | None:
     if not file.exists():
         return None
@@ -128,5 +92,6 @@ def _checkpoints(folder: Path) -> list[Path]:
 
 
 def _drop_checkpoints(folder: Path) -> None:
+    shutil.rmtree(folder / BEST, ignore_errors=True)
     for path in _checkpoints(folder):
         shutil.rmtree(path)

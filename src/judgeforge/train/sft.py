@@ -4,6 +4,7 @@ import logging
 import math
 import random
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -14,11 +15,14 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from judgeforge.backends.models import chat_frame, renderer_for
+from judgeforge.core.calibration import Calibration
 from judgeforge.core.config import SftConfig
 from judgeforge.core.errors import InputError
-from judgeforge.core.rating import Rating
+from judgeforge.core.rating import Rating, instruction_digest
 from judgeforge.core.record import JudgeRecord, TrainedCriterion
 from judgeforge.data_prep.prepared import Prepared, criteria_of, open_prepared
+from judgeforge.evaluation.fitting import fit_calibration
+from judgeforge.judge import Judge
 from judgeforge.train import memory
 from judgeforge.train.branches import BranchMaker
 from judgeforge.train.budget import Budget
@@ -32,7 +36,7 @@ from judgeforge.trees.packing import Branch, Row
 
 logger = logging.getLogger(__name__)
 
-_SMALL_MODEL_WIDTH = 1024
+_FEWEST_TO_CALIBRATE_ON = 256
 
 
 def train_sft(
@@ -53,7 +57,7 @@ def train_sft(
 
 def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) -> dict[str, Any]:
     ratings = data.ratings("train")
-    renderer = renderer_for(_record(trainee, data, ratings, config), trainee.tokenizer)
+    renderer = renderer_for(new_record(trainee, data, ratings, config), trainee.tokenizer)
     maker = BranchMaker(renderer, trainee.max_length, config.think_weight, config.soft_labels)
     sample = _sample(ratings, maker)
     # Where some are past the limit, others may come right up to it.
@@ -67,9 +71,7 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
 
     maker.left_out.clear()
     started = time.monotonic()
-    # With the rubrics first, a new rubric would share nothing with its tree.
-    variants = config.rubric_variants * (renderer.record.template != "rubrics_first")
-    packed = maker.rows(ratings, config.seed, row_tokens, kernel is not None, variants)
+    packed = maker.rows(ratings, config.seed, row_tokens, share=kernel is not None)
     rows = _take(packed, config.max_steps and config.max_steps * accumulation, len(ratings))
     packing_seconds = time.monotonic() - started
     left_out = +maker.left_out
@@ -77,35 +79,34 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
         logger.warning("Past %d tokens, and left out: %s.", trainee.max_length, dict(left_out))
     check_tokens(rows[0], renderer)
 
-    held = maker.rows(data.ratings("validation"), config.seed, row_tokens, share=kernel is not None)
+    validation = data.ratings("validation")
+    held = maker.rows(validation, config.seed, row_tokens, share=kernel is not None)
     first = next(held, None) if config.validations else None
     steps_per_epoch = math.ceil(len(rows) / accumulation)
     budget = Budget("sft", config, steps_per_epoch, config.validations if first else 0)
-    narrow = trainee.shape.get_text_config().hidden_size < _SMALL_MODEL_WIDTH
     trainer = TreeSftTrainer(
         model,
         trainee.tokenizer,
         rows,
         chain([first], held) if first else None,
-        partial(
-            row_loss,
-            kernel=kernel,
-            rank_weight=config.rank_weight,
-            error_weight=config.error_weight,
-        ),
+        partial(row_loss, kernel=kernel, rank_weight=config.rank_weight),
         budget,
         trainer_arguments(trainee, output.folder, budget, checkpointing)
         | {
-            "learning_rate": config.learning_rate or (1.5e-3 if narrow else 2e-4),
+            "learning_rate": config.learning_rate or (1.5e-3 if trainee.is_small else 2e-4),
             "gradient_accumulation_steps": accumulation,
         },
     )
     trainer.train(resume_from_checkpoint=output.checkpoint)
 
     progress, state = budget.progress, trainer.state
+    seen, calibration = round(progress.counts["ratings"]), None
+    if config.calibrate:
+        with trainee.as_judge(model, renderer, kernel, row_tokens) as judge:
+            calibration = _calibration(judge, validation, max(_FEWEST_TO_CALIBRATE_ON, seen // 4))
     result = {
         "steps": state.global_step,
-        "ratings_seen": round(progress.counts["ratings"]),
+        "ratings_seen": seen,
         "tokens": round(progress.counts["tokens"]),
         "mean_context": progress.counts["attended"] / progress.counts["tokens"],
         "train_seconds": packing_seconds + progress.step_seconds,
@@ -116,12 +117,28 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
         "row_tokens": row_tokens,
         "best_step": state.best_global_step,
         "validation_loss": state.best_metric,
+        "calibrated_on": calibration.ratings if calibration else 0,
     }
+    renderer.record = renderer.record.changed(calibration=calibration and {"fast": calibration})
     output.finish(result, trainee.stage(model, renderer, output.folder, config.qlora))
     return result
 
 
-def _record(
+def _calibration(judge: Judge, validation: Sequence[Rating], wanted: int) -> Calibration | None:
+    """On whole instructions, which share their tokens, until there are `wanted` ratings."""
+    trees = defaultdict(list)
+    for rating in validation:
+        trees[rating.case.instruction].append(rating)
+    ratings: list[Rating] = []
+    for instruction in sorted(trees, key=instruction_digest):
+        if len(ratings) < wanted:
+            ratings += trees[instruction]
+    with tqdm(total=len(ratings), desc="calibrating", unit="row", delay=2, leave=False) as bar:
+        verdicts = judge.score_many([rating.case for rating in ratings], progress=bar.update)
+    return fit_calibration(list(zip(ratings, verdicts, strict=True)))
+
+
+def new_record(
     trainee: Trainee, data: Prepared, ratings: Sequence[Rating], config: SftConfig
 ) -> JudgeRecord:
     """A judge that is trained further keeps its prompt, its modes and its other criteria."""
@@ -151,7 +168,10 @@ def _record(
         modes=("fast", "think") if thinks else ("fast",),
         chat=parent.chat or chat_frame(trainee.tokenizer),
         criteria=(*(old for old in parent.criteria if old.name not in renewed), *criteria),
+        model_written_comments=parent.model_written_comments
+        or any(rating.model_comment for rating in ratings),
         data_fingerprint=data.fingerprint,
+        instructions=trainee.instructions_with(ratings),
     )
 
 

@@ -1,7 +1,8 @@
 """The model under training: where it starts from, how it is loaded, and how it is saved."""
 
 import hashlib
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import BitsAndBytesConfig, set_seed
 
+from judgeforge.backends.choose import TokenBackend
 from judgeforge.backends.cpu import keep_freed_memory
 from judgeforge.backends.local import LocalBackend
 from judgeforge.backends.models import (
@@ -28,12 +30,14 @@ from judgeforge.backends.probes import take_probes
 from judgeforge.core.config import TrainConfig
 from judgeforge.core.errors import InputError
 from judgeforge.core.files import fingerprint
+from judgeforge.core.folders import staging
+from judgeforge.core.rating import Rating, instruction_digests
 from judgeforge.core.record import JudgeRecord
 from judgeforge.core.renderer import Renderer
-from judgeforge.core.sources import is_url, record_of
+from judgeforge.core.sources import is_url, record_of, weights_mark
+from judgeforge.judge import Judge
 from judgeforge.train.card import write_card
 from judgeforge.train.lora import fuse_lora
-from judgeforge.train.output import staging
 from judgeforge.trees.attention import Kernel
 from judgeforge.trees.compiling import compile_layers
 from judgeforge.trees.forward import accept_rows
@@ -74,13 +78,21 @@ class Trainee:
         return min(self.config.max_length, context or self.config.max_length)
 
     @property
+    def is_small(self) -> bool:
+        """A narrow model takes a higher learning rate."""
+        return bool(self.shape.get_text_config().hidden_size < 1024)
+
+    @property
     def identity(self) -> str:
         """Changes when the starting point does, and shows no path."""
         if self.weights.adapter:
             return fingerprint(self.weights.adapter / ADAPTER_WEIGHTS)
-        files = sorted(Path(self.weights.model).glob("*.safetensors"))
-        marks = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        marks = weights_mark(self.weights.model)
         return hashlib.sha256(repr(marks or self.weights).encode()).hexdigest()[:16]
+
+    def instructions_with(self, ratings: Iterable[Rating]) -> tuple[str, ...]:
+        """The digests of all that it is known to be trained on, once it has seen `ratings`."""
+        return instruction_digests((r.case for r in ratings), self.record.instructions or ())
 
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
@@ -113,6 +125,22 @@ class Trainee:
             if wanted or (wanted is None and kernel == "flex"):
                 compile_layers(model, kernel)
         return kernel
+
+    @contextmanager
+    def as_judge(
+        self,
+        model: Any,
+        renderer: Renderer,
+        kernel: Kernel | None,
+        row_tokens: int,
+        max_new_tokens: int = 0,
+    ) -> Iterator[Judge]:
+        """The model as it is now, in rows that fit beside training."""
+        was_training = model.training
+        backend = LocalBackend(model.eval(), renderer, kernel, row_tokens)
+        with self.autocast():
+            yield Judge(renderer.record, TokenBackend(backend, renderer), max_new_tokens)
+        model.train(was_training)
 
     def stage(self, model: Any, renderer: Renderer, folder: Path, qlora: bool = False) -> Path:
         """Write the whole judge into a staging folder inside `folder`."""

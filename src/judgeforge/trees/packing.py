@@ -6,7 +6,6 @@ A node's position is its depth. Node `q` attends to node `k` when `k <= q < reac
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -91,12 +90,6 @@ class Row:
 
 def in_prefix_order(branches: Sequence[Branch]) -> list[Branch]:
     return [branches[index] for index in prefix_order([branch.tokens for branch in branches])]
-
-
-def row_length(branches: Sequence[Branch], share: bool = True) -> int:
-    """The length of `lay_out(branches, share)`."""
-    shared = sum(common_length(a.tokens, b.tokens) for a, b in pairwise(branches)) if share else 0
-    return sum(len(branch.tokens) for branch in branches) - shared
 
 
 def lay_out(branches: Sequence[Branch], share: bool = True) -> Row:

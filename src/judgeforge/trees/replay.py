@@ -45,7 +45,9 @@ def replaying(model: Any, step: Step) -> Step:
             else:
                 result = step(tokens)  # libraries set themselves up outside the recording
                 inputs = tokens.clone()
-                graph.capture_begin(last and last.pool(), capture_error_mode="thread_local")
+                graph.capture_begin(
+                    last.pool() if last else None, capture_error_mode="thread_local"
+                )
                 try:
                     recorded.extend([inputs, step(inputs)])
                 finally:

@@ -1,0 +1,72 @@
+"""The usual recipe, as a baseline: a stock `SFTTrainer` on `sft.jsonl`, for a set time.
+
+python scripts/stock_judge.py DATA MODEL OUT --minutes 3 --learning-rate 1e-3
+
+It has judgeforge's LoRA, precision and schedule. `eval` and `bench` read what it saves.
+"""
+
+import json
+from pathlib import Path
+
+import typer
+from datasets import Dataset
+from speed.stock import default_trainee, stock_arguments, stock_model
+from transformers import set_seed
+from trl import SFTConfig, SFTTrainer
+
+from judgeforge.backends.cpu import keep_freed_memory
+from judgeforge.backends.models import renderer_for
+from judgeforge.core.config import SftConfig
+from judgeforge.core.folders import install
+from judgeforge.data_prep.prepared import open_prepared
+from judgeforge.train.budget import Budget
+from judgeforge.train.sft import new_record
+from judgeforge.train.trl_common import OnBudget
+from judgeforge.trees.forward import accept_rows
+
+
+class TimedTrainer(OnBudget, SFTTrainer):
+    pass
+
+
+def main(
+    data: Path,
+    model: str,
+    out: Path,
+    minutes: float = 3.0,
+    learning_rate: float = 1e-3,
+    batch: int = 2,
+) -> None:
+    keep_freed_memory()
+    set_seed(0)
+    trainee, config = default_trainee(model), SftConfig(max_minutes=minutes)
+    budget, on_cpu = Budget("stock", config, 1), trainee.device.type == "cpu"
+    arguments = SFTConfig(
+        **stock_arguments(trainee, out, checkpointing=False),
+        max_steps=budget.max_steps,
+        max_length=None,
+        learning_rate=learning_rate,
+        # On a CPU, the speed benchmark finds single samples with eager attention the fastest.
+        per_device_train_batch_size=1 if on_cpu else batch,
+        gradient_accumulation_steps=batch if on_cpu else 1,
+        pad_to_multiple_of=None,
+    )
+    trainer = TimedTrainer(
+        stock_model(trainee, "eager" if on_cpu else "sdpa"),
+        arguments,
+        train_dataset=Dataset.from_json(str(data / "sft.jsonl")),
+        processing_class=trainee.tokenizer,
+    )
+    trainer.use_budget(budget)
+    trainer.train()
+
+    prepared = open_prepared(data)
+    record = new_record(trainee, prepared, prepared.ratings("train"), config)
+    accept_rows(trainer.model)
+    install(trainee.stage(trainer.model, renderer_for(record, trainee.tokenizer), out), out)
+    seen = trainer.state.global_step * batch
+    print(json.dumps({"samples_seen": seen, "train_seconds": budget.progress.step_seconds}))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,1 @@
+"""`bench`: several judges on one split, as a table for a paper."""

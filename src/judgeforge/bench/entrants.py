@@ -1,0 +1,106 @@
+"""One row of a benchmark: where its judge runs, and what it has answered so far."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from judgeforge.bench.config import Entrant
+from judgeforge.core.errors import InputError
+from judgeforge.core.rating import Case
+from judgeforge.core.record import JudgeRecord
+from judgeforge.core.renderer import Renderer, prompter_for
+from judgeforge.core.sources import (
+    folder_of,
+    is_url,
+    plain_record,
+    record_of,
+    released_record,
+    weights_mark,
+)
+from judgeforge.core.verdict import Mode
+from judgeforge.journal import Journal
+from judgeforge.judge import Judge
+
+_BYTES_PER_TOKEN = 4.5  # about what current tokenizers take, of Russian as of English
+
+
+@dataclass(frozen=True)
+class Contender:
+    entrant: Entrant
+    default_url: str | None
+    folder: Path
+
+    @cached_property
+    def url(self) -> str | None:
+        own = self.entrant.judge if is_url(self.entrant.judge or "") else self.entrant.url
+        return own or (self.default_url if self.entrant.model else None)
+
+    @cached_property
+    def source(self) -> str | None:
+        """The folder or hub id, if the row has one."""
+        return None if is_url(self.entrant.judge or "") else self.entrant.judge
+
+    @cached_property
+    def record(self) -> JudgeRecord:
+        if self.source:
+            return record_of(self.source, self.entrant.template)
+        name = self.entrant.model or ""
+        return released_record(name) or plain_record(name, self.entrant.template)
+
+    @cached_property
+    def mode(self) -> Mode:
+        return self.record.mode_for(self.entrant.mode)
+
+    @cached_property
+    def journal(self) -> Journal:
+        """It holds uncalibrated verdicts, so that one run serves both protocols."""
+        identity = {
+            "record": self.record.model_dump(mode="json", exclude={"calibration"}),
+            "weights": weights_mark(self.source) if self.source else None,
+            "served": [self.entrant.model or self.url] if self.record.chat is None else None,
+            "mode": self.mode,
+            "limit": self.entrant.max_new_tokens if self.mode == "think" else None,
+        }
+        return Journal(self.folder, identity)
+
+    def obstacle(self) -> str | None:
+        """Why the row cannot be run as it is written."""
+        if self.url is None and (self.entrant.model or not self.source):
+            return "no server was given"
+        return None
+
+    def run(self, cases: Sequence[Case]) -> None:
+        entrant = self.entrant
+        key = os.environ.get(entrant.api_key_variable) if entrant.api_key_variable else None
+        if entrant.api_key_variable and not key:
+            raise InputError(f"{entrant.api_key_variable} is not set.")
+        options = entrant.model_dump(
+            include={"model", "backend", "device", "template", "max_new_tokens", "concurrency"}
+        )
+        judge = Judge.load(self.source or self.url or "", url=self.url, api_key=key, **options)
+        self.journal.fill(judge.uncalibrated(), cases, self.mode, entrant.name)
+
+    def cost(self, cases: Sequence[Case]) -> dict[str, Any]:
+        """What is left to ask. Tokens are exact where the judge's tokenizer is at hand."""
+        pending, record = self.journal.pending(cases), self.record
+        folder = folder_of(self.source) if self.source and record.chat else None
+        if folder and record.chat:
+            tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+            renderer = Renderer(record, record.chat, tokenizer)
+            batches = (pending[n : n + 1024] for n in range(0, len(pending), 1024))
+            tokens = sum(len(prompt) for batch in batches for prompt in renderer.prompts(batch))
+        else:
+            message = prompter_for(record).message
+            tokens = round(sum(len(message(case).encode()) for case in pending) / _BYTES_PER_TOKEN)
+        thinks = self.mode == "think"
+        return {
+            "requests": len(pending) * (2 if thinks and record.chat else 1),
+            "prompt_tokens": tokens,
+            "estimated": folder is None,
+            "most_new_tokens": len(pending) * (self.entrant.max_new_tokens if thinks else 1),
+        }

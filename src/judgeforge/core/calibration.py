@@ -1,0 +1,56 @@
+"""Bringing a judge's probabilities and scores into line with a group of raters."""
+
+import math
+from bisect import bisect_right
+from dataclasses import replace
+
+from pydantic import BaseModel, ConfigDict, PositiveFloat
+
+from judgeforge.core.criterion import Criterion
+from judgeforge.core.verdict import Verdict, verdict_from_masses
+
+LEAST_PROBABILITY = 1e-9
+"""What a level counts as where a server found it too unlikely to list."""
+
+
+class CriterionCalibration(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    rubric: str
+    offsets: dict[int, float]
+    """Added to each level's log-probability, after the temperature."""
+    cuts: tuple[float, ...] | None
+    """The least `expected` that earns each level above the lowest."""
+
+
+class Calibration(BaseModel):
+    """Of one mode. A criterion that it does not list gets the temperature alone."""
+
+    model_config = ConfigDict(frozen=True)
+
+    temperature: PositiveFloat
+    criteria: tuple[CriterionCalibration, ...]
+    ratings: int
+    instructions: tuple[str, ...]
+    """Digests of those that it was fitted on."""
+
+    def apply(self, verdict: Verdict, criterion: Criterion) -> Verdict:
+        """A verdict without probabilities stays as it is."""
+        if not verdict.probabilities:
+            return verdict
+        key = (criterion.name, criterion.rubric)
+        own = next((item for item in self.criteria if (item.name, item.rubric) == key), None)
+        logits = {
+            level: math.log(max(share, LEAST_PROBABILITY)) / self.temperature
+            + (own.offsets.get(level, 0.0) if own else 0.0)
+            for level, share in verdict.probabilities.items()
+        }
+        top = max(logits.values())
+        read = verdict_from_masses({level: math.exp(x - top) for level, x in logits.items()})
+        assert read.expected is not None
+        cuts = own.cuts if own else None
+        score = criterion.levels[bisect_right(cuts, read.expected)] if cuts else read.score
+        return replace(
+            verdict, score=score, expected=read.expected, probabilities=read.probabilities
+        )

@@ -1,0 +1,63 @@
+"""Explanations from a teacher model, for ratings on which people left no comment."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from judgeforge.core.config import TeacherConfig
+from judgeforge.core.errors import JudgeforgeError
+from judgeforge.core.prompt import TemplateName
+from judgeforge.core.rating import Rating
+from judgeforge.core.replies import parse_reply
+from judgeforge.core.verdict import Verdict
+from judgeforge.journal import Journal
+from judgeforge.judge import Judge
+
+logger = logging.getLogger(__name__)
+
+
+def explain(
+    ratings: Sequence[Rating], config: TeacherConfig, template: TemplateName, folder: Path
+) -> tuple[list[Rating], dict[str, Any]]:
+    """(the ratings, with a `model_comment` where the teacher agreed with people; an account).
+
+    The teacher is not told the score, or it would argue for any.
+    """
+    teacher = Judge.load(
+        config.url,
+        model=config.model,
+        template=template,
+        max_new_tokens=config.max_new_tokens,
+        concurrency=config.concurrency,
+    )
+    journal = Journal(folder, [teacher.record.base_model, template, config.max_new_tokens])
+    asked = [rating.case for rating in ratings if not rating.explained]
+    journal.fill(teacher, asked, None, "teacher")
+
+    outcomes, results = Counter[str](), []
+    for rating in ratings:
+        if not rating.explained:
+            outcome, comment = _reviewed(rating, journal[rating.case])
+            outcomes[outcome] += 1
+            rating = replace(rating, model_comment=comment)
+        results.append(rating)
+    if asked and outcomes["error"] == len(asked):
+        raise JudgeforgeError(f"The teacher answered no request: {journal[asked[0]].error}")
+    if outcomes["error"]:
+        logger.warning("%d requests to the teacher failed. Run again to retry.", outcomes["error"])
+    account = {"model": teacher.record.base_model, "asked": len(asked), "kept": 0, **outcomes}
+    return results, account
+
+
+def _reviewed(rating: Rating, verdict: Verdict) -> tuple[str, str]:
+    if verdict.status != "ok":
+        return verdict.status, ""
+    if verdict.score != rating.majority:
+        return "another score", ""
+    # What a reasoning model says after its thinking is shorter, and is meant to be read.
+    said = (verdict.raw or "").rpartition("</think>")[2]
+    comment = parse_reply(said, rating.case.criterion.levels, "any").reasoning or verdict.reasoning
+    return ("kept", comment) if comment else ("no reasons", "")

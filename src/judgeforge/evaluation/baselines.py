@@ -1,0 +1,119 @@
+"""What a judge should beat: predictors that need no model, and one rater against the rest."""
+
+import math
+import random
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
+
+from judgeforge.core.criterion import Criterion
+from judgeforge.core.rating import Rating, instruction_digest
+from judgeforge.core.verdict import Verdict
+from judgeforge.evaluation.fitting import fit_cuts
+from judgeforge.evaluation.metrics import Judged
+from judgeforge.evaluation.ranks import Values
+
+BASELINES = {
+    "criterion_average": "each criterion's average",
+    "length": "answer length",
+    "tfidf": "TF-IDF with ridge",
+    "base_model": "the untuned base",
+}
+_NO_VERDICT = Verdict("error")
+_PENALTIES = (0.3, 1.0, 3.0, 10.0)
+_FOLDS = 4
+
+
+def simple_baselines(
+    ratings: Sequence[Rating], train: Sequence[Rating]
+) -> dict[str, list[Verdict]]:
+    """Each is fitted criterion by criterion, on `train`.
+
+    On a criterion that `train` lacks, TF-IDF gives no score. The other two are then fitted on
+    `ratings` themselves, which can only favour them.
+    """
+    known, rows = _by_criterion(train), _by_criterion(ratings)
+    words = _words([*train, *ratings], train) if known.keys() & rows.keys() else None
+    values: dict[str, dict[int, float]] = defaultdict(dict)
+    fitted: dict[str, list[Judged]] = defaultdict(list)
+    for criterion, own in rows.items():
+        asked = [ratings[index] for index in own]
+        seen = [train[index] for index in known.get(criterion, ())] or asked
+        gold = np.array([rating.mean for rating in seen])
+        line = Ridge(1e-6).fit(_lengths(seen), gold)
+        fits = {  # each on the ratings that it has seen, and on those asked
+            "criterion_average": (np.full(len(seen), gold.mean()), np.full(len(own), gold.mean())),
+            "length": (line.predict(_lengths(seen)), line.predict(_lengths(asked))),
+        }
+        if words is not None and criterion in known:
+            fits["tfidf"] = _ridge(words[known[criterion]], seen, words[len(train) + np.array(own)])
+        for name, (on_seen, on_asked) in fits.items():
+            fitted[name] += zip(seen, map(_verdict, seen, on_seen), strict=True)
+            values[name] |= zip(own, on_asked, strict=True)
+    verdicts = {}
+    for name, found in values.items():
+        cuts = fit_cuts(fitted[name])
+        verdicts[name] = [
+            _verdict(r, found[index], cuts.get(r.case.criterion)) if index in found else _NO_VERDICT
+            for index, r in enumerate(ratings)
+        ]
+    return verdicts
+
+
+def one_against_the_rest(ratings: Iterable[Rating]) -> list[Judged]:
+    """For each rating with several votes, one drawn at random as a verdict on the others."""
+    chance, judged = random.Random(0), []
+    for rating in ratings:
+        if len(rating.votes) > 1:
+            one, *rest = chance.sample(rating.votes, len(rating.votes))
+            level = Rating(rating.case, (one,)).majority
+            judged.append((Rating(rating.case, tuple(rest)), Verdict("ok", level, one.score)))
+    return judged
+
+
+def _by_criterion(ratings: Sequence[Rating]) -> dict[Criterion, list[int]]:
+    indices = defaultdict(list)
+    for index, rating in enumerate(ratings):
+        indices[rating.case.criterion].append(index)
+    return dict(indices)
+
+
+def _lengths(ratings: Sequence[Rating]) -> Values:
+    return np.array([[math.log1p(len(rating.case.answer))] for rating in ratings])
+
+
+def _words(ratings: Sequence[Rating], train: Sequence[Rating]) -> Any:
+    """Each rating's answer as words and word pairs. None where `train` repeats no word."""
+    answers = {text: n for n, text in enumerate(dict.fromkeys(r.case.answer for r in ratings))}
+    vectorizer = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
+    try:
+        vectorizer.fit(dict.fromkeys(rating.case.answer for rating in train))
+    except ValueError:
+        return None
+    return vectorizer.transform(answers)[[answers[rating.case.answer] for rating in ratings]]
+
+
+def _ridge(features: Any, seen: Sequence[Rating], asked: Any) -> tuple[Values, Values]:
+    """The penalty is chosen by cross-validation over instructions, whose predictions come first."""
+    gold = np.array([rating.mean for rating in seen])
+    folds = np.array([int(instruction_digest(r.case.instruction), 16) % _FOLDS for r in seen])
+    crossed = np.full((len(_PENALTIES), len(gold)), gold.mean())
+    for held in (folds == fold for fold in np.unique(folds) if np.ptp(folds)):
+        for row, penalty in zip(crossed, _PENALTIES, strict=True):
+            row[held] = Ridge(penalty).fit(features[~held], gold[~held]).predict(features[held])
+    best = int(np.square(crossed - gold).sum(1).argmin())
+    return crossed[best], Ridge(_PENALTIES[best]).fit(features, gold).predict(asked)
+
+
+def _verdict(rating: Rating, value: float, cuts: Sequence[float] | None = None) -> Verdict:
+    """Without cut points, the score is the nearest level."""
+    levels = rating.case.criterion.levels
+    cuts = cuts or [(low + high) / 2 for low, high in pairwise(levels)]
+    value = float(min(max(value, levels[0]), levels[-1]))
+    return Verdict("ok", levels[bisect_right(cuts, value)], value)

@@ -1,0 +1,91 @@
+"""`eval`'s report: one HTML file, which loads nothing and runs nothing."""
+
+import heapq
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from judgeforge.core.files import replacing
+from judgeforge.core.rating import Rating
+from judgeforge.core.verdict import Mode, Verdict
+from judgeforge.evaluation.baselines import BASELINES
+from judgeforge.evaluation.intervals import FEWEST_INSTRUCTIONS, METRICS, Agreement
+from judgeforge.evaluation.metrics import CONFIDENCE_BINS, Judged, Scored, confidence_bins
+from judgeforge.judge import Judge
+
+_WORST = 10
+_pages = Environment(
+    loader=PackageLoader("judgeforge.evaluation"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    rating: Rating
+    verdict: Verdict
+    thought: Verdict | None
+    """The verdict that has the judge's reasons."""
+
+
+def worst_disagreements(judge: Judge, judged: Sequence[Judged], mode: Mode) -> list[Disagreement]:
+    """The widest misses as a share of the scale. A judge that can think is asked for reasons."""
+
+    def miss(pair: Judged) -> float:
+        rating, verdict = pair
+        goodness = rating.case.criterion.goodness
+        return abs(goodness(verdict.value or 0) - goodness(rating.mean))
+
+    wrong = [(r, v) for r, v in judged if v.status == "ok" and v.score != r.majority]
+    worst = heapq.nlargest(_WORST, wrong, key=miss)
+    thoughts: Sequence[Verdict | None] = [v if mode == "think" else None for _, v in worst]
+    if worst and mode == "fast" and "think" in judge.record.modes and not judge.record.is_plain:
+        thoughts = judge.score_many([rating.case for rating, _ in worst], mode="think")
+    return [Disagreement(*pair, thought) for pair, thought in zip(worst, thoughts, strict=True)]
+
+
+def write_report(
+    path: Path,
+    source: str,
+    metrics: Mapping[str, Any],
+    own: Agreement,
+    by_criterion: Mapping[str, Sequence[Judged]],
+    worst: Sequence[Disagreement],
+) -> None:
+    page = _pages.get_template("eval.html").render(
+        source=source,
+        metrics=metrics,
+        titles=METRICS,
+        baseline_titles=BASELINES,
+        fewest_instructions=FEWEST_INSTRUCTIONS,
+        matrices={name: _confusion(group) for name, group in sorted(by_criterion.items())},
+        reliability=_reliability(own.scored),
+        worst=worst,
+    )
+    with replacing(path) as scratch:
+        scratch.write_text(page, "utf-8", errors="replace")
+
+
+def _confusion(judged: Sequence[Judged]) -> dict[int, list[int]]:
+    """For each level of the raters' majority, how often the judge gave each level."""
+    counts = Counter((rating.majority, verdict.score) for rating, verdict in judged)
+    levels = judged[0][0].case.criterion.levels
+    return {gold: [counts[gold, score] for score in levels] for gold in levels}
+
+
+def _reliability(scored: Scored) -> list[tuple[float, float, int]]:
+    """(mean confidence, mean support, ratings) of each bin that has any."""
+    bins = confidence_bins(scored) == np.arange(CONFIDENCE_BINS)[:, None]
+    return [
+        (scored.confidence[own].mean(), scored.support[own].mean(), int(own.sum()))
+        for own in bins
+        if own.any()
+    ]
