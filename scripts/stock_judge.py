@@ -61,7 +61,10 @@ def main(
     trainer.train()
 
     prepared = open_prepared(data)
-    record = new_record(trainee, prepared, prepared.ratings("train"), config)
+    ratings = prepared.ratings("train")
+    record = new_record(trainee, prepared, ratings, config)
+    if all(rating.explained for rating in ratings):  # it has seen no empty think block
+        record = record.changed(modes=("think",))
     accept_rows(trainer.model)
     install(trainee.stage(trainer.model, renderer_for(record, trainee.tokenizer), out), out)
     seen = trainer.state.global_step * batch

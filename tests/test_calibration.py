@@ -9,6 +9,7 @@ from support.scripted import answer_in, chat, scripted, with_logprobs
 
 from judgeforge import Case, Criterion, Judge, Verdict
 from judgeforge.core.rating import Rating, Vote
+from judgeforge.core.sources import record_of
 from judgeforge.core.verdict import verdict_from_masses
 from judgeforge.evaluation.fitting import fit_calibration, fit_cuts
 
@@ -70,6 +71,12 @@ def test_calibrate_fits_a_copy_to_stricter_raters(trained, data, tmp_path):
     )
     assert after["rmse"] < 0.6 * before["rmse"]
     assert "calibration data" in cli("eval", tmp_path / "j", own, "--out", tmp_path).stderr
+
+    again = ("calibrate", tmp_path / "j", own, "--criterion", "Greeting", "--out", tmp_path / "k")
+    cli_json(*again)
+    first, second = (record_of(str(tmp_path / name)).calibration["fast"].criteria for name in "jk")
+    assert sorted(item.name for item in second) == sorted(item.name for item in first)
+    assert [item.name for item in second if item not in first] == ["Greeting"]
 
     cli_json("export", tmp_path / "j", "--out", tmp_path / "merged")
     merged = cli_json("eval", tmp_path / "merged", held, "--out", tmp_path)

@@ -117,3 +117,15 @@ def test_the_report_shows_russian_and_markup_as_text_in_a_browser(tmp_path):
         assert page.locator("#confusion td").all_inner_texts() == ["", *"004004004"]
         assert page.locator("#calibration circle").is_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 420
+
+
+def test_without_training_data_length_cannot_fit_the_noise_that_it_is_measured_on(tmp_path):
+    chance = random.Random(0)
+    rows = [
+        row(f"Task {n}", "x" * chance.randrange(200), [chance.randrange(3)], criteria_name=f"C{c}")
+        for n in range(5)
+        for c in range(30)
+    ]
+    metrics = measured(write_jsonl(tmp_path / "r.jsonl", rows), tmp_path)
+    assert metrics["baselines"]["length"]["within_criterion_spearman"] < 0.15
+    assert metrics["ratings_without_training"] == 150

@@ -20,9 +20,9 @@ from judgeforge.core.tokens import as_tokens
 from judgeforge.data_prep.prepared import open_prepared
 from judgeforge.rewards import think_then_score
 from judgeforge.train import grpo, grpo_watch, train_grpo
-from judgeforge.train.grpo import JudgeGrpoTrainer
 from judgeforge.train.grpo_prompts import hardest
 from judgeforge.train.grpo_trainer import TreeGrpoTrainer
+from judgeforge.train.judge_grpo_trainer import JudgeGrpoTrainer
 from judgeforge.train.trainee import find_trainee
 from judgeforge.trees.sharing import choose_kernel
 
@@ -66,7 +66,7 @@ def test_one_step_changes_the_saved_adapter(trained, data, tmp_path, monkeypatch
 
 
 def test_the_command_rewards_real_completions_for_the_peoples_score(trained, data, tmp_path):
-    small = ("generations=4", "max_new_tokens=24")
+    small = ("generations=4", "max_new_tokens=24", "validation_ratings=999", "precision=float32")
     result = cli_json("grpo", data, "--judge", trained, "--out", tmp_path, "--max-steps", 3, *small)
     assert (result["steps"], result["ratings_seen"]) == (3, 12)
     assert -1 < result["mean_reward"] <= 1
@@ -76,7 +76,7 @@ def test_the_command_rewards_real_completions_for_the_peoples_score(trained, dat
     texts = [v.raw for v in scored.score_many([r.case for r in ratings], mode="think")]
     tops = [rating.case.criterion.levels[-1] for rating in ratings]
     rewards = think_then_score(texts, [rating.mean for rating in ratings], tops)
-    assert result["validation"][0]["reward"] == pytest.approx(sum(rewards) / len(rewards), abs=0.05)
+    assert result["validation"][0]["reward"] == pytest.approx(sum(rewards) / len(rewards))
 
 
 def test_kl_is_to_the_sft_judge_also_after_a_resume(trained, data, tmp_path, monkeypatch, logs):
@@ -196,9 +196,24 @@ def test_samples_go_to_the_ratings_that_the_judge_gets_wrong():
     wrong = [chance.random() < 0.2 for _ in range(400)]
     ratings = [Rating(Case("", "", USEFUL), (Vote(0 if miss else 2),)) for miss in wrong]
     verdicts = [Verdict("ok", 2, 1.96, {0: 0.02, 1: 0.0, 2: 0.98})] * 400
-    chosen = hardest(ratings, verdicts, settings(hard_share=0.1))
-    assert len(set(chosen)) == 40
-    assert sum(wrong[index] for index in chosen) >= 32
+    chosen = hardest(ratings, verdicts, 40, [0])
+    assert len(set(map(id, chosen))) == 40
+    assert sum(rating.mean == 0 for rating in chosen) >= 32
+
+
+def test_harder_prompts_earn_less_and_minutes_bound_validation_too(trained, data, tmp_path):
+    easy, hard = (
+        train_grpo(
+            data,
+            trained,
+            tmp_path / str(n),
+            settings(max_steps=12, candidates=n, learning_rate=1e-9),
+        )
+        for n in (1, 16)
+    )
+    assert hard["mean_reward"] < easy["mean_reward"] - 0.1
+    rushed = train_grpo(data, trained, tmp_path / "m", settings(max_minutes=0.001, validations=4))
+    assert (rushed["steps"], rushed["validation_ratings"]) == (1, 8)
 
 
 @pytest.mark.parametrize(
@@ -242,7 +257,7 @@ def test_the_anchor_holds_fast_mode_while_thinking_moves(
     before, drift = judge.uncalibrated().score_many(cases), {}
     for weight in (0, 1):
         config = settings(
-            max_steps=30, prompts_per_step=4, temperature=1.5, fast_weight=weight, hard_share=1
+            max_steps=30, prompts_per_step=4, temperature=1.5, fast_weight=weight, candidates=1
         )
         train_grpo(data, trained, tmp_path / str(weight), config)
         after = Judge.load(tmp_path / str(weight), backend="local").uncalibrated().score_many(cases)

@@ -268,9 +268,22 @@ def test_a_chat_models_distribution_is_read_at_the_score_and_never_invented(shar
 @pytest.mark.parametrize("status", [400, 403])
 def test_a_server_that_refuses_logprobs_is_asked_without_them(status):
     def answer(body):
-        return (status, {"error": "logprobs are not allowed"}) if "logprobs" in body else chat("1")
+        return (status, {"error": "Logprobs are not allowed"}) if "logprobs" in body else chat("1")
 
     with scripted(answer) as server:
         judge = Judge.load(server.url)
         assert [judge.score("a", "b", USEFUL).score for _ in range(2)] == [1, 1]
     assert len(server.bodies) == 3
+
+
+def test_a_number_that_merely_ends_the_reasons_is_not_read_as_the_score():
+    with scripted(lambda body: with_logprobs("Score: 1\nSee step 1.", {1: 0.6, 2: 0.4})) as server:
+        verdict = Judge.load(server.url).score("a", "b", USEFUL)
+    assert (verdict.score, verdict.expected) == (1, None)
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.1:PORT/v1", "me:hunter2@127.0.0.1/v1"])
+def test_a_slip_in_a_url_is_named_without_its_password(url):
+    with pytest.raises(InputError) as error:
+        Judge.load(url)
+    assert "hunter2" not in str(error.value)

@@ -7,6 +7,7 @@ import pytest
 import torch
 from peft import LoraConfig, get_peft_model
 from support.tiny import tiny_model
+from torch.nn.attention.flex_attention import create_block_mask
 
 from judgeforge.backends.cpu import tune_for_inference
 from judgeforge.core.tokens import as_tokens
@@ -117,11 +118,30 @@ def test_they_do_in_bfloat16_to_within_its_rounding():
     assert torch.cosine_similarity(gradients(model, loss), gradients(plain, expected), dim=0) > 0.98
 
 
+def with_a_long_trunk(samples):
+    """Only a trunk of several blocks gives FlexAttention blocks that need no mask."""
+    trunk = list(range(10, 310))
+    return samples[:2] + [(trunk + tokens, 300 + start, w) for tokens, start, w in samples[2:]]
+
+
 def test_flex_attention_gives_the_same_forward_pass():
-    plain = with_lora("qwen3-sliding")
+    plain, long = with_lora("qwen3-sliding"), with_a_long_trunk(samples())
     with torch.no_grad():
-        loss = row_loss(ready(plain), row_of(samples()), "flex")
-        assert loss.item() == pytest.approx(plain_loss(plain, samples()).item(), rel=1e-5)
+        loss = row_loss(ready(plain), row_of(long), "flex")
+        assert loss.item() == pytest.approx(plain_loss(plain, long).item(), rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_block_mask_from_reaches_is_torchs_own_from_every_pair(seed):
+    row = row_of(with_a_long_trunk(samples(seed)))
+    size = len(row) - len(row) % flex.BLOCK
+    positions, reach = (torch.from_numpy(x[:size]) for x in (row.positions, row.reach))
+    found = flex.block_mask(positions, reach, None)
+    expected = create_block_mask(found.mask_mod, None, None, size, size, device="cpu")
+    assert expected.full_kv_num_blocks.sum() > 0
+    for name in ("kv", "full_kv", "q", "full_q"):
+        for part in (f"{name}_num_blocks", f"{name}_indices"):
+            assert torch.equal(getattr(found, part), getattr(expected, part))
 
 
 @pytest.mark.parametrize("architecture", SHARING)

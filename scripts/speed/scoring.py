@@ -32,7 +32,7 @@ def compare(rows: tuple[Rows, Rows], scratch: Path) -> Iterator[Line]:
         [rating.case for rating in open_prepared(prepared(part, scratch / name)).ratings("train")]
         for name, part in zip(("data", "warm"), rows, strict=True)
     )
-    warm_up, long_rubrics = warm_up[:16], _long_rubrics()
+    long_rubrics = _long_rubrics()
     long_warm_up, long_rubrics = long_rubrics[:8], long_rubrics[8:]
     merged = alone(_make_judge, scratch)
     local = alone(_local, merged, None, warm_up, real)

@@ -8,17 +8,16 @@ prepare:
   validation_share: 0.08
   test_share: 0.08
 
+# Short, so that GRPO has mistakes left to mend.
 sft:
-  max_steps: 220
-  max_minutes: 4
+  max_steps: 70
   row_tokens: 768
 
 grpo:
-  max_steps: 12
-  max_minutes: 1
-  prompts_per_step: 4
-  generations: 4
+  max_steps: 18
   max_new_tokens: 32
+  validations: 3
+  validation_ratings: 156
 
 eval:
   modes: [fast, think]

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import threading
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -44,17 +46,27 @@ class Journal:
         known = ((case, self._verdicts.get(_key(case))) for case in dict.fromkeys(cases))
         return [case for case, verdict in known if verdict is None or verdict.status == "error"]
 
-    def fill(self, judge: Judge, cases: Sequence[Case], mode: Mode | None, label: str) -> None:
+    def fill(
+        self, judge: Judge, cases: Sequence[Case], mode: Mode | None, label: str, in_flight: int = 0
+    ) -> None:
+        """Ask a server `in_flight` cases at a time, or a model in this process whole batches."""
         self._path.parent.mkdir(parents=True, exist_ok=True)
         cases = sorted(self.pending(cases), key=lambda case: (case.instruction, case.answer))
-        with tqdm(total=len(cases), desc=label, unit="row", delay=1) as bar:
-            for start in range(0, len(cases), _CASES_AT_ONCE):
-                batch = cases[start : start + _CASES_AT_ONCE]
-                verdicts = judge.score_many(batch, mode=mode, progress=bar.update)
-                found = dict(zip(map(_key, batch), verdicts, strict=True))
-                with self._path.open("a", encoding="utf-8") as file:
-                    file.writelines("\n" + json.dumps([k, asdict(v)]) for k, v in found.items())
+        size, lock = 1 if in_flight else _CASES_AT_ONCE, threading.Lock()
+        batches = (cases[start : start + size] for start in range(0, len(cases), size))
+
+        def ask(batch: Sequence[Case]) -> None:
+            verdicts = judge.score_many(batch, mode=mode, progress=bar.update)
+            found = dict(zip(map(_key, batch), verdicts, strict=True))
+            with lock, self._path.open("a", encoding="utf-8") as file:
+                file.writelines("\n" + json.dumps([k, asdict(v)]) for k, v in found.items())
                 self._verdicts |= found
+
+        with (
+            tqdm(total=len(cases), desc=label, unit="row", delay=1) as bar,
+            ThreadPoolExecutor(max(1, in_flight)) as pool,
+        ):
+            list(pool.map(ask, batches) if in_flight else map(ask, batches))
 
 
 def _key(case: Case) -> str:

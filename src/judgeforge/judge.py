@@ -84,10 +84,10 @@ class Judge:
             if record.chat:
                 runner = choose.served_judge(source, record, connection, model)
             else:
-                calibrated_on = (
-                    record.base_model if record.is_plain and record.calibration else None
-                )
-                runner = choose.served_chat_model(connection, model or calibrated_on)
+                fitted_to = record.base_model if record.is_plain and record.calibration else None
+                if fitted_to and model not in (None, fitted_to):
+                    raise InputError(f"{source} is calibrated for {fitted_to!r}, not {model!r}.")
+                runner = choose.served_chat_model(connection, model or fitted_to)
                 if record.is_plain and not record.calibration:
                     source = runner.model
                     record = released_record(source) or record.changed(base_model=source)

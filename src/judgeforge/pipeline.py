@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from judgeforge.core.config import ReadConfig, RunConfig
-from judgeforge.core.errors import InputError
+from judgeforge.core.errors import InputError, JudgeforgeError
 from judgeforge.core.files import fingerprint, read_json, write_json
 from judgeforge.core.record import RECORD_FILE
 from judgeforge.core.sources import record_of
@@ -42,7 +42,9 @@ def run(config: RunConfig, *, overwrite: bool = False) -> dict[str, Any]:
                 f"{judge} was trained on other ratings or prepare settings. "
                 "Choose another `out`, or use --overwrite."
             )
-        prepare(config.ratings, folder, config.prepare)
+        teacher = prepare(config.ratings, folder, config.prepare)["teacher"]
+        if teacher and teacher.get("error"):
+            raise JudgeforgeError("Some requests to the teacher failed. Run again to retry them.")
 
     manifest = _once(folder / MANIFEST, inputs, prepare_anew)
 

@@ -11,7 +11,7 @@ from judgeforge.core.config import BackendName
 from judgeforge.core.errors import InputError, JudgeforgeError, nearest
 from judgeforge.core.record import JudgeRecord
 from judgeforge.core.renderer import Renderer
-from judgeforge.core.sources import find_file
+from judgeforge.core.sources import find_file, weights_mark
 
 if TYPE_CHECKING:
     from judgeforge.backends.connection import Connection
@@ -43,6 +43,10 @@ def in_process(
 ) -> TokenBackend:
     from judgeforge.backends.models import find_weights, load_tokenizer, renderer_for
 
+    if record.calibration and not record.chat and not weights_mark(source):
+        source = (
+            record.base_model
+        )  # it was calibrated over a server, so its weights were not copied
     weights = find_weights(source, record)
     renderer = renderer_for(record, load_tokenizer(source, weights))
     if name == "local" or (name is None and (device or not vllm_is_usable())):

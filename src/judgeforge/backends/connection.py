@@ -23,15 +23,20 @@ class Connection:
     def __init__(
         self, url: str, api_key: str | None, concurrency: int, retries: int, timeout: float
     ) -> None:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
+        try:
+            parts = urlsplit(url)
+            well_formed = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            well_formed = False
+        if not well_formed:
             raise InputError("A server's URL looks like http://localhost:8000/v1.")
         path = re.sub(r"(/chat)?/completions$", "", parts.path.rstrip("/")) or "/v1"
         self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
         # OpenAI's own variable goes only to the server that it is meant for.
         meant_for = urlsplit(os.environ.get("OPENAI_BASE_URL", "https://api.openai.com")).netloc
         openai_key = os.environ.get("OPENAI_API_KEY") if parts.netloc == meant_for else None
-        self._key = (api_key or os.environ.get(KEY_VARIABLE) or openai_key or "").strip()
+        own_key = os.environ.get(KEY_VARIABLE) if api_key is None else api_key
+        self._key = (own_key or openai_key or "").strip()
         self._client = openai.OpenAI(
             base_url=parts._replace(path=path).geturl(),
             api_key=self._key or "none",
@@ -94,10 +99,15 @@ class Connection:
 
     def _stop_if_hopeless(self, error: Exception) -> None:
         """A wrong key, path or model name would fail every other request too."""
-        if "logprob" in str(error):  # OpenAI refuses them with the status of a wrong key
+        if (
+            "logprob" in self._describe(error).lower()
+        ):  # OpenAI refuses them with the status of a wrong key
             return
         if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
-            raise InputError(f"{self.name} refused the API key. Set {KEY_VARIABLE}.") from None
+            raise InputError(
+                f"{self.name} refused the API key. Set {KEY_VARIABLE}, or in `bench` the row's "
+                "api_key_variable."
+            ) from None
         if isinstance(error, openai.NotFoundError):
             raise InputError(
                 f"{self.name} knows no such model or path: {self._describe(error)}"

@@ -10,7 +10,6 @@ import torch
 from judgeforge.trees import onednn
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-_SWIGLU_MLPS = ("LlamaMLP", "Qwen2MLP", "Qwen3MLP")
 
 
 def keep_freed_memory() -> None:
@@ -24,9 +23,7 @@ def keep_freed_memory() -> None:
 def tune_for_inference(model: Any) -> None:
     """Run a float32 model's linear layers on oneDNN."""
     for module in model.modules() if onednn.AVAILABLE else ():
-        if type(module).__name__ in _SWIGLU_MLPS and module.config.hidden_act == "silu":
-            module.forward = partial(onednn.swiglu, module)
-        elif type(module) is torch.nn.Linear:
+        if type(module) is torch.nn.Linear:
             if module is not model.get_output_embeddings():  # which may be the input's too
                 module.weight.data = module.weight.data.T.contiguous().T  # oneDNN's faster layout
             module.forward = partial(onednn.linear, weight=module.weight, bias=module.bias)  # type: ignore[method-assign]

@@ -35,9 +35,9 @@ class LocalBackend:
         model: Any,
         renderer: Renderer,
         kernel: Kernel | None,
-        longest_row: int = 4 * ROW_TOKENS,
+        tokens_at_once: int = 8 * ROW_TOKENS,
     ) -> None:
-        self._longest_row = longest_row
+        self._tokens_at_once = tokens_at_once
         self.model, self.kernel, self._renderer = model, kernel, renderer
         inner = causal_lm(model)
         self.context_tokens = getattr(
@@ -65,11 +65,12 @@ class LocalBackend:
     ) -> list[Reply]:
         branches = [next_token(prompt, prompt[:1], tag) for tag, prompt in enumerate(prompts)]
         replies: dict[int, Reply] = {}
-        for row in pack(
-            in_prefix_order(branches), self._row_tokens(prompts), self.kernel is not None
-        ):
-            for start in range(0, len(row.tags), SEQUENCES_AT_ONCE):
-                tags = row.tags[start : start + SEQUENCES_AT_ONCE]
+        row_tokens = min(self._row_tokens(prompts), self._tokens_at_once // 2)
+        for row in pack(in_prefix_order(branches), row_tokens, self.kernel is not None):
+            room = (self._tokens_at_once - len(row)) // max(limits)
+            at_once = min(max(1, room), SEQUENCES_AT_ONCE)
+            for start in range(0, len(row.tags), at_once):
+                tags = row.tags[start : start + at_once]
                 with self._lock:
                     completions = generate(
                         self.model,
@@ -88,7 +89,7 @@ class LocalBackend:
     def _row_tokens(self, prompts: Sequence[Tokens]) -> int:
         """Room for several trunks, so that repeating one costs little."""
         longest = max(map(len, prompts), default=0)
-        return min(max(ROW_TOKENS, 8 * longest), self._longest_row)
+        return min(max(ROW_TOKENS, 8 * longest), 4 * ROW_TOKENS, self._tokens_at_once)
 
 
 def load_local(weights: Weights, renderer: Renderer, device: str | None = None) -> LocalBackend:

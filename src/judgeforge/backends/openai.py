@@ -106,7 +106,9 @@ class ChatBackend:
         refused = [
             index
             for index, result in enumerate(results)
-            if with_logprobs and isinstance(result, Verdict) and "logprob" in str(result.error)
+            if with_logprobs
+            and isinstance(result, Verdict)
+            and "logprob" in str(result.error).lower()
         ]
         if refused:
             self.takes_logprobs = False
@@ -133,7 +135,7 @@ class ChatBackend:
             if not isinstance(text, str) or not isinstance(thinking, str | None):
                 raise TypeError("the message is not text")
             last_tokens = [
-                (item["token"], [(top["token"], top["logprob"]) for top in item["top_logprobs"]])
+                (item["token"], _rivals(item["top_logprobs"]))
                 for item in ((choice.get("logprobs") or {}).get("content") or [])[-_LAST_TOKENS:]
                 if item.get("top_logprobs") and not _END_TOKEN.fullmatch(item["token"])
             ]
@@ -142,3 +144,8 @@ class ChatBackend:
 
         order = sorted(range(len(messages)), key=messages.__getitem__)
         return self.connection.post_all("/chat/completions", body, read, order, advance)
+
+
+def _rivals(listed: Sequence[Any]) -> list[tuple[str, float]]:
+    """JSON has no −∞, so some servers write null."""
+    return [(top["token"], float(top["logprob"])) for top in listed if top["logprob"] is not None]

@@ -8,7 +8,7 @@ from judgeforge.backends.protocol import Advance, Backend, Query, Reply, unwatch
 from judgeforge.core.levels import Spelling
 from judgeforge.core.rating import Case
 from judgeforge.core.renderer import Ending, Renderer
-from judgeforge.core.replies import score_offset
+from judgeforge.core.replies import closes_with_score, score_offset
 from judgeforge.core.tokens import as_tokens
 from judgeforge.core.verdict import Verdict
 
@@ -71,7 +71,8 @@ def with_distributions(
     leads = {}
     for index, verdict in enumerate(verdicts):
         text = verdict.raw or ""
-        if verdict.score is not None and (offset := score_offset(text, verdict.score)) is not None:
+        offset = None if verdict.score is None else score_offset(text, verdict.score)
+        if offset is not None and closes_with_score(text):
             leads[index] = text[:offset]
     asked, results = [cases[index] for index in leads], list(verdicts)
     read = level_masses(backend, renderer, asked, unwatched, list(leads.values()))
@@ -84,7 +85,8 @@ def with_distributions(
 def listed_masses(reply: Reply, score: int, levels: Sequence[int]) -> dict[int, float] | None:
     """Each level's probability at the score's token, where a chat server listed enough."""
     offset = score_offset("".join(token for token, _ in reply.last_tokens), score)
-    if offset is None or not all(0 <= level <= 9 for level in levels):  # else one token is too few
+    one_token_each = all(0 <= level <= 9 for level in levels)
+    if offset is None or not one_token_each or not closes_with_score(reply.text):
         return None
     ends = accumulate(len(token) for token, _ in reply.last_tokens)
     listed = next(

@@ -31,7 +31,7 @@ class Entrant(Settings):
 class BenchConfig(ReadConfig):
     ratings: str
     out: Path
-    judges: tuple[Entrant, ...] = Field(min_length=1)
+    judges: tuple[Entrant, ...]
     task_types: Names = ()
     url: str | None = None
     """For the rows that name a `model` and no server of their own."""
@@ -41,6 +41,8 @@ class BenchConfig(ReadConfig):
     @model_validator(mode="after")
     def _names_are_clear(self) -> Self:
         names = Counter(entrant.name for entrant in self.judges)
+        if not names:
+            raise ValueError("there are no judges")
         if (twice := names.most_common(1)[0])[1] > 1:
             raise ValueError(f"two judges are named {twice[0]!r}")
         if self.reference is not None and self.reference not in names:

@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 
-from judgeforge.bench.config import Entrant
+from judgeforge.backends.connection import Connection
+from judgeforge.bench.config import BenchConfig, Entrant
 from judgeforge.core.errors import InputError
 from judgeforge.core.rating import Case
 from judgeforge.core.record import JudgeRecord
@@ -21,6 +21,7 @@ from judgeforge.core.sources import (
     record_of,
     released_record,
     weights_mark,
+    without_secrets,
 )
 from judgeforge.core.verdict import Mode
 from judgeforge.journal import Journal
@@ -32,13 +33,15 @@ _BYTES_PER_TOKEN = 4.5  # about what current tokenizers take, of Russian as of E
 @dataclass(frozen=True)
 class Contender:
     entrant: Entrant
-    default_url: str | None
-    folder: Path
+    config: BenchConfig
+
+    @cached_property
+    def own_url(self) -> str | None:
+        return self.entrant.judge if is_url(self.entrant.judge or "") else self.entrant.url
 
     @cached_property
     def url(self) -> str | None:
-        own = self.entrant.judge if is_url(self.entrant.judge or "") else self.entrant.url
-        return own or (self.default_url if self.entrant.model else None)
+        return self.own_url or (self.config.url if self.entrant.model else None)
 
     @cached_property
     def source(self) -> str | None:
@@ -62,11 +65,12 @@ class Contender:
         identity = {
             "record": self.record.model_dump(mode="json", exclude={"calibration"}),
             "weights": weights_mark(self.source) if self.source else None,
-            "served": [self.entrant.model or self.url] if self.record.chat is None else None,
+            "server": [without_secrets(self.own_url or ""), self.entrant.model],
+            "backend": self.entrant.backend,
             "mode": self.mode,
             "limit": self.entrant.max_new_tokens if self.mode == "think" else None,
         }
-        return Journal(self.folder, identity)
+        return Journal(self.config.out / "verdicts", identity)
 
     def obstacle(self) -> str | None:
         """Why the row cannot be run as it is written."""
@@ -74,16 +78,32 @@ class Contender:
             return "no server was given"
         return None
 
+    def is_absent(self) -> bool:
+        """Whether the shared server lacks the row's model. Some servers answer to any name."""
+        if self.own_url or not self.url:
+            return False
+        connection = Connection(self.url, self._key(), concurrency=1, retries=3, timeout=60)
+        return self.entrant.model not in connection.models()
+
+    def _key(self) -> str | None:
+        """None is the shared key, which goes to one server only."""
+        if variable := self.entrant.api_key_variable:
+            if not os.environ.get(variable):
+                raise InputError(f"{variable} is not set.")
+            return os.environ[variable]
+        rows = (Contender(entrant, self.config) for entrant in self.config.judges)
+        servers = {_server(row.url) for row in rows if row.url and not row.entrant.api_key_variable}
+        meant = {_server(self.config.url)} if self.config.url else servers
+        return None if meant == {_server(self.url or "")} else ""
+
     def run(self, cases: Sequence[Case]) -> None:
-        entrant = self.entrant
-        key = os.environ.get(entrant.api_key_variable) if entrant.api_key_variable else None
-        if entrant.api_key_variable and not key:
-            raise InputError(f"{entrant.api_key_variable} is not set.")
+        entrant, key = self.entrant, self._key()
         options = entrant.model_dump(
             include={"model", "backend", "device", "template", "max_new_tokens", "concurrency"}
         )
         judge = Judge.load(self.source or self.url or "", url=self.url, api_key=key, **options)
-        self.journal.fill(judge.uncalibrated(), cases, self.mode, entrant.name)
+        in_flight = entrant.concurrency if self.url else 0
+        self.journal.fill(judge.uncalibrated(), cases, self.mode, entrant.name, in_flight)
 
     def cost(self, cases: Sequence[Case]) -> dict[str, Any]:
         """What is left to ask. Tokens are exact where the judge's tokenizer is at hand."""
@@ -104,3 +124,7 @@ class Contender:
             "estimated": folder is None,
             "most_new_tokens": len(pending) * (self.entrant.max_new_tokens if thinks else 1),
         }
+
+
+def _server(url: str) -> str:
+    return "/".join(without_secrets(url).split("/")[:3])

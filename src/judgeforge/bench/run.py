@@ -19,36 +19,47 @@ from judgeforge.evaluation.intervals import Agreement
 
 logger = logging.getLogger(__name__)
 
+# With a missing extra, and torch running out of memory.
+_ROW_FAULTS = (JudgeforgeError, OSError, ImportError, RuntimeError)
+
 
 def bench(config: BenchConfig, only: Collection[str] = ()) -> dict[str, Any]:
     """Write the tables into `config.out`. With `only`, other rows show what they already have.
 
     A row that fails says why, and spares the others.
     """
-    chosen, ratings = _chosen(config, only), _ratings(config)
+    _refuse_unknown(config, only)
+    ratings = _ratings(config)
     cases = [rating.case for rating in ratings]
     rows: list[dict[str, Any]] = []
-    measured: dict[str, Agreement] = {}
+    measured: dict[str, dict[str, Agreement]] = {}
     with locked(config.out):
         for entrant in config.judges:
-            row: dict[str, Any] = {"name": entrant.name, "published": entrant.published}
-            rows.append(row | {"not_run": None, "failed": False})
+            contender, name, failed = Contender(entrant, config), entrant.name, False
             try:
-                contender = Contender(entrant, config.url, config.out / "verdicts")
-                reason = _complete(contender, cases, entrant.name in chosen)
-            except JudgeforgeError as error:
-                logger.warning("%s was not run: %s", entrant.name, error)
-                rows[-1] |= {"not_run": str(error), "failed": entrant.name in chosen}
-                continue
-            if reason:
-                rows[-1]["not_run"] = reason
-            else:
-                measured[entrant.name], figures = _measure(contender, ratings)
-                rows[-1] |= figures
+                reason = _complete(contender, cases, only)
+            except _ROW_FAULTS as error:
+                logger.warning("%s was not run: %s", name, error)
+                reason, failed = str(error), not only or name in only
+            row: dict[str, Any] = {
+                "name": name,
+                "published": entrant.published,
+                "not_run": reason,
+                "failed": failed,
+            }
+            if not reason:
+                measured[name] = _protocols(contender, ratings)
+                row |= {part: agreement.summary() for part, agreement in measured[name].items()}
+                row |= {
+                    "mode": contender.mode,
+                    **overlap(contender.record, contender.mode, ratings),
+                }
+            rows.append(row)
         reference = config.reference if config.reference in measured else next(iter(measured), None)
         for row in rows:
             if reference and row["name"] in measured.keys() - {reference}:
-                row["minus_reference"] = measured[row["name"]].minus(measured[reference])
+                for part, agreement in measured[row["name"]].items():
+                    row[f"{part}_difference"] = agreement.minus(measured[reference][part])
         result = {"n": len(ratings), "reference": reference, "notes": config.notes, "rows": rows}
         write_json(config.out / "bench.json", result)
         write_tables(config.out, result)
@@ -57,55 +68,71 @@ def bench(config: BenchConfig, only: Collection[str] = ()) -> dict[str, Any]:
 
 def dry_run(config: BenchConfig, only: Collection[str] = ()) -> dict[str, Any]:
     """The requests and tokens that `bench` would spend. It asks no server and loads no model."""
-    chosen, cases = _chosen(config, only), [rating.case for rating in _ratings(config)]
-    contenders = (
-        Contender(entrant, config.url, config.out / "verdicts")
-        for entrant in config.judges
-        if entrant.name in chosen
-    )
-    rows = [{"name": c.entrant.name, "obstacle": c.obstacle(), **c.cost(cases)} for c in contenders]
+    _refuse_unknown(config, only)
+    cases, rows = [rating.case for rating in _ratings(config)], []
+    for entrant in (entrant for entrant in config.judges if not only or entrant.name in only):
+        contender = Contender(entrant, config)
+        try:
+            rows.append(
+                {"name": entrant.name, "obstacle": contender.obstacle(), **contender.cost(cases)}
+            )
+        except _ROW_FAULTS as error:
+            rows.append({"name": entrant.name, "obstacle": str(error)})
     return {"n": len(cases), "rows": rows}
 
 
-def _chosen(config: BenchConfig, only: Collection[str]) -> Collection[str]:
+def _refuse_unknown(config: BenchConfig, only: Collection[str]) -> None:
     names = [entrant.name for entrant in config.judges]
     for name in only:
         if name not in names:
             raise InputError(f"No judge is named {name!r}. {nearest(name, names)}")
-    return only or names
 
 
 def _ratings(config: BenchConfig) -> list[Rating]:
-    rated, tasks = Table(config.ratings, config).ratings[0], set(map(normalise, config.task_types))
+    tasks = set(map(normalise, config.task_types))
+    reading = config.model_copy(update={"limit": None}) if tasks else config
+    rated = Table(config.ratings, reading).ratings[0]
     present = {normalise(entry.task_type) for entry, _ in rated}
     absent = [name for name in config.task_types if normalise(name) not in present]
     if absent and not tasks & present:
         raise InputError(f"{config.ratings}: no row has any of the task_types {absent}.")
     if absent:
         logger.warning("%s: no row has the task types %s.", config.ratings, absent)
-    return [rating for entry, rating in rated if not tasks or normalise(entry.task_type) in tasks]
+    kept = [rating for entry, rating in rated if not tasks or normalise(entry.task_type) in tasks]
+    return kept[: config.limit]
 
 
-def _complete(contender: Contender, cases: Sequence[Case], chosen: bool) -> str | None:
+def _complete(contender: Contender, cases: Sequence[Case], only: Collection[str]) -> str | None:
     """Ask what the row has left. Returns why it has no figures, if it has none."""
-    obstacle = contender.obstacle() or (None if chosen else "it was not chosen")
-    if contender.journal.pending(cases) and not obstacle:
-        if contender.url:
-            contender.run(cases)
-        else:
-            from judgeforge.backends.isolation import releasing_gpu
+    journal, named = contender.journal, contender.entrant.name in only
+    if not journal.pending(cases):
+        return None
+    obstacle = "it was not chosen" if only and not named else contender.obstacle()
+    if not obstacle and contender.is_absent():
+        obstacle = "the server does not list this model"
+    if obstacle and named:
+        raise JudgeforgeError(obstacle)
+    if not obstacle and contender.url:
+        contender.run(cases)
+    elif not obstacle:
+        from judgeforge.backends.isolation import releasing_gpu
 
-            releasing_gpu(contender.run, cases)
-            contender.journal.reload()
-        if len(failed := contender.journal.pending(cases)) == len(set(cases)):
-            raise JudgeforgeError(f"every request failed ({contender.journal[failed[0]].error})")
-    return None if all(case in contender.journal for case in cases) else obstacle
+        releasing_gpu(contender.run, cases)
+        journal.reload()
+    failed = journal.pending(cases)
+    if all(case in journal for case in failed) and len(failed) < len(set(cases)):
+        return None
+    if obstacle:
+        return obstacle
+    raise JudgeforgeError(f"every request failed ({journal[failed[0]].error})")
 
 
-def _measure(contender: Contender, ratings: Sequence[Rating]) -> tuple[Agreement, dict[str, Any]]:
+def _protocols(contender: Contender, ratings: Sequence[Rating]) -> dict[str, Agreement]:
     record, mode = contender.record, contender.mode
     raw = [(rating, contender.journal[rating.case]) for rating in ratings]
-    ours = Agreement([(r, record.calibrated(verdict, r.case, mode)) for r, verdict in raw])
-    greedy = Agreement([(r, Verdict(verdict.status, verdict.score)) for r, verdict in raw])
-    figures = {"mode": mode, "greedy": greedy.summary(), "expected": ours.summary()}
-    return ours, figures | overlap(record, mode, ratings)
+    return {
+        "greedy": Agreement([(r, Verdict(verdict.status, verdict.score)) for r, verdict in raw]),
+        "expected": Agreement(
+            [(r, record.calibrated(verdict, r.case, mode)) for r, verdict in raw]
+        ),
+    }

@@ -13,11 +13,12 @@ Result = dict[str, Any]
 
 _HEADLINE = ("rmse", "macro_f1", "spearman")
 _OURS = (*_HEADLINE, "within_criterion_spearman")
-_PARTS = {
-    "greedy": ("coverage", *_HEADLINE, "within_criterion_spearman"),
-    "expected": ("coverage", *METRICS),
-    "minus_reference": tuple(METRICS),
-}
+_PARTS = ("greedy", "expected", "greedy_difference", "expected_difference")
+_GREEDY = (
+    "Greedy, as POLLUX's authors measure: the integer written (in fast mode, the likeliest), "
+    "with unparsable replies left out."
+)
+_EXPECTED = "Expected: the mean level where there are probabilities, with the judge's calibration."
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
 
@@ -37,7 +38,8 @@ def write_tables(folder: Path, result: Result) -> None:
         replacing(folder / "table.csv") as scratch,
         scratch.open("w", encoding="utf-8-sig", newline="") as file,
     ):
-        rows = list(map(_flat, result["rows"]))
+        said = {"notes": _as_text(" ".join(result["notes"]))}
+        rows = [_flat(row) | said for row in result["rows"]]
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
         writer.writerows(rows)
@@ -46,21 +48,16 @@ def write_tables(folder: Path, result: Result) -> None:
 def sheets(result: Result) -> Iterator[Sheet]:
     rows = result["rows"]
     published = _HEADLINE if any(row["published"] for row in rows) else ()
-    caption = (
-        "Greedy: the parsed integer, with unparsable replies left out, as POLLUX's authors do."
-    )
-    greedy = _sheet(caption, rows, "greedy", ("coverage", *(published or _OURS)))
+    greedy = _sheet(_GREEDY, rows, "greedy", ("coverage", *(published or _OURS)))
     greedy.headers.extend(f"published {METRICS[key]}" for key in published)
     for cells, row in zip(greedy.rows, rows, strict=True):
         cells.extend(_cell(row["published"], key) for key in published)
     yield greedy
-    caption = (
-        "Expected: the mean level where there are probabilities, with the judge's calibration."
-    )
-    yield _sheet(caption, rows, "expected", ("coverage", *_OURS))
-    if paired := [row for row in rows if "minus_reference" in row]:
-        caption = f"Expected, minus {result['reference']}, on the ratings that both scored."
-        yield _sheet(caption, paired, "minus_reference", ("scored", *_OURS))
+    yield _sheet(_EXPECTED, rows, "expected", ("coverage", *_OURS))
+    for name in ("greedy", "expected"):
+        if paired := [row for row in rows if f"{name}_difference" in row]:
+            caption = f"{name.title()}, minus {result['reference']}, on the ratings both scored."
+            yield _sheet(caption, paired, f"{name}_difference", ("scored", *_OURS))
 
 
 def notes(result: Result) -> list[str]:
@@ -69,6 +66,10 @@ def notes(result: Result) -> list[str]:
     for row in result["rows"]:
         if row["not_run"]:
             reasons.setdefault(row["not_run"].rstrip("."), []).append(row["name"])
+        elif (bare := row["expected"]["scored"] - row["expected"]["with_expected"]) > 0:
+            lines.append(
+                f"{row['name']}: {bare:,} scores had no probabilities, and stand as written."
+            )
         lines += [f"{row['name']}: {warning}" for warning in row.get("warnings", ())]
     lines += [f"Not run: {', '.join(names)} ({reason})." for reason, names in reasons.items()]
     return [*lines, *result["notes"]]
@@ -96,7 +97,7 @@ def latex(result: Result) -> str:
         lines += [
             r"\begin{table}\centering\scriptsize",
             rf"\caption{{{plain(' '.join([caption, *notes(result)]))}}}",
-            rf"\begin{{tabular}}{{l{'r' * (len(headers) - 1)}}}",
+            rf"\begin{{tabular}}{{ll{'r' * (len(headers) - 2)}}}",
             *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
             r"\end{tabular}\end{table}",
         ]
@@ -105,10 +106,14 @@ def latex(result: Result) -> str:
 
 def _sheet(caption: str, rows: list[Result], part: str, keys: tuple[str, ...]) -> Sheet:
     cells = [
-        [row["name"], *(_cell(row[part], key) if part in row else "not run" for key in keys)]
+        [
+            row["name"],
+            row.get("mode", "–"),
+            *(_cell(row[part], key) if part in row else "not run" for key in keys),
+        ]
         for row in rows
     ]
-    return Sheet(caption, ["judge", *(METRICS.get(key, key) for key in keys)], cells)
+    return Sheet(caption, ["judge", "mode", *(METRICS.get(key, key) for key in keys)], cells)
 
 
 def _cell(figures: Result, key: str) -> str:
@@ -121,9 +126,9 @@ def _cell(figures: Result, key: str) -> str:
 
 def _flat(row: Result) -> Result:
     cells = {name: _as_text(row.get(name) or "") for name in ("name", "mode", "not_run")}
-    for part, keys in _PARTS.items():
+    for part in _PARTS:
         figures = row.get(part, {})
-        for key in keys:
+        for key in ("scored" if "difference" in part else "coverage", *METRICS):
             values = (figures.get(key), *(figures.get("intervals", {}).get(key) or (None, None)))
             names = (f"{part}_{key}{end}" for end in ("", "_low", "_high"))
             cells |= dict(zip(names, values, strict=True))

@@ -46,6 +46,8 @@ def prepared(manifest: Result) -> None:
             f"{teacher['model']} wrote comments for {teacher['kept']:,} of the "
             f"{teacher['asked']:,} training ratings that had none."
         )
+        for outcome in sorted(teacher.keys() - {"model", "asked", "kept"}):
+            typer.echo(f"  {outcome}: {teacher[outcome]:,}")
     if ood := manifest["ood"]:
         typer.echo(
             f"Out of domain: {ood['ratings']:,} ratings on {ood['criteria']} criteria, "
@@ -102,6 +104,10 @@ def evaluated(metrics: Result, out: Path) -> None:
     raters = {"one rater against the rest": metrics["raters"]} if metrics["raters"] else {}
     _agreements(f"{metrics['mode']} mode", {"the judge": metrics, **rivals, **raters}, True)
     _failures(metrics)
+    if count := metrics["ratings_without_training"]:
+        typer.echo(
+            f"On {count:,} ratings the baselines had no --train data, and know their average."
+        )
     typer.echo(f"Every metric, with its 95% interval, is in {out / 'report.html'}.")
 
 
@@ -124,7 +130,7 @@ def benched(result: Result, out: Path) -> None:
 
     for caption, headers, rows in sheets(result):
         typer.echo(caption)
-        table(headers, rows)
+        table(headers, rows, names=2)
     typer.echo("\n".join([*notes(result), f"table.md, table.csv and table.tex are in {out}."]))
 
 
@@ -137,6 +143,8 @@ def costed(result: Result) -> None:
             f"{row['most_new_tokens']:,}",
             row["obstacle"] or "",
         ]
+        if "requests" in row
+        else [row["name"], None, None, None, row["obstacle"]]
         for row in result["rows"]
     ]
     table(["judge", "requests", "prompt tokens", "new tokens, at most", ""], rows)

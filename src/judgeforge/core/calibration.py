@@ -18,6 +18,7 @@ class CriterionCalibration(BaseModel):
 
     name: str
     rubric: str
+    temperature: PositiveFloat
     offsets: dict[int, float]
     """Added to each level's log-probability, after the temperature."""
     cuts: tuple[float, ...] | None
@@ -35,6 +36,16 @@ class Calibration(BaseModel):
     instructions: tuple[str, ...]
     """Digests of those that it was fitted on."""
 
+    def over(self, earlier: "Calibration | None") -> "Calibration":
+        """With what an earlier one knew of other criteria."""
+        own = {(item.name, item.rubric) for item in self.criteria}
+        kept = [c for c in (earlier.criteria if earlier else ()) if (c.name, c.rubric) not in own]
+        if not earlier or not kept:
+            return self
+        instructions = tuple(sorted({*self.instructions, *earlier.instructions}))
+        criteria = (*self.criteria, *kept)
+        return self.model_copy(update={"criteria": criteria, "instructions": instructions})
+
     def apply(self, verdict: Verdict, criterion: Criterion) -> Verdict:
         """A verdict without probabilities stays as it is."""
         if not verdict.probabilities:
@@ -42,7 +53,7 @@ class Calibration(BaseModel):
         key = (criterion.name, criterion.rubric)
         own = next((item for item in self.criteria if (item.name, item.rubric) == key), None)
         logits = {
-            level: math.log(max(share, LEAST_PROBABILITY)) / self.temperature
+            level: math.log(max(share, LEAST_PROBABILITY)) / (own or self).temperature
             + (own.offsets.get(level, 0.0) if own else 0.0)
             for level, share in verdict.probabilities.items()
         }

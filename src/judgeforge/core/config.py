@@ -116,9 +116,9 @@ class GrpoConfig(TrainConfig):
     max_new_tokens: PositiveInt = 512
     temperature: PositiveFloat = 1.0
     beta: NonNegativeFloat = 0.0
-    hard_share: float = Field(default=0.25, gt=0, le=1)
+    candidates: PositiveInt = 4
     fast_weight: NonNegativeFloat = 1.0
-    validation_ratings: PositiveInt = 256
+    validation_ratings: PositiveInt | None = None
     patience: PositiveInt = 20
     use_vllm: bool | None = None
 

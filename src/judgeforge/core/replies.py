@@ -95,8 +95,14 @@ def parse_reply(
     return Verdict("ok", score=level, reasoning=reasoning, raw=text)
 
 
+def closes_with_score(text: str) -> bool:
+    """Whether a reply that was parsed has its score at the end, and not only at the start."""
+    last = _plain(split_thinking(text)[1].strip().rpartition("\n")[2])
+    return any(form.search(last) for form in (_LABELLED, _UNLABELLED, _RESULT))
+
+
 def score_offset(text: str, score: int) -> int | None:
-    """Where the score begins, in a reply that closes with it."""
+    """Where the score begins, in the end of a reply that closes with it."""
     closing = r"(?:[.,]0)?(?: ?(?:/|из|out of) ?\d+)?[\W_]*(?:END|балл\w*|points?)?[\W_]*\Z"
     start = max(0, len(text) - _CLOSING_CHARACTERS)
     match = re.compile(rf"(?<![\d-]){score}{closing}").search(text, start)

@@ -24,6 +24,11 @@ def is_url(source: str) -> bool:
     return source.lower().startswith(("http://", "https://"))
 
 
+def without_secrets(url: str) -> str:
+    """A URL, or a slip for one, without its user, password and query."""
+    return re.sub(r"[^/]*@|[?#].*", "", url)
+
+
 def find_file(source: str, name: str) -> Path | None:
     """One of a model's small files, or None where the model has no such file."""
     path = (Path(source) if Path(source).is_dir() else _hub_snapshot(source)) / name
@@ -44,7 +49,7 @@ def weights_mark(source: str) -> list[tuple[str, int, int]]:
 def _hub_snapshot(source: str) -> Path:
     if source in _snapshots:
         return _snapshots[source]
-    missing = f"{source} is neither a folder nor a model that the hub can supply"
+    missing = f"{without_secrets(source)} is neither a folder nor a model that the hub can supply"
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source):
         raise InputError(f"{missing}.")
 

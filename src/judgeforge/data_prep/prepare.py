@@ -103,8 +103,12 @@ def prepare(
 
 def _marked(entry: Entry, rating: Rating, teacher: str) -> Entry:
     """A teacher's comment has columns of its own, and never stands among people's."""
-    if not rating.model_comment or entry.fields.get(MODEL_COMMENT):
+    if not rating.model_comment or entry.fields.get(f"{MODEL_COMMENT}_by"):
         return entry
+    if entry.fields.get(MODEL_COMMENT):
+        raise InputError(
+            f"Row {entry.number}: rename the column {MODEL_COMMENT}, which a teacher fills."
+        )
     marks = {MODEL_COMMENT: rating.model_comment, f"{MODEL_COMMENT}_by": teacher}
     return replace(entry, fields=entry.fields | marks)
 

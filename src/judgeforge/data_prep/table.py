@@ -121,7 +121,8 @@ class Table:
                 if len(criteria) > 1:
                     raise UnusableRow("no criteria_name", "choose one criterion with --criterion")
                 case = case_of(fields, criteria[0])
-                comment = text_of(fields, MODEL_COMMENT).strip()
+                marked = text_of(fields, f"{MODEL_COMMENT}_by")
+                comment = text_of(fields, MODEL_COMMENT).strip() if marked else ""
                 rating = Rating(case, votes_of(fields, case.criterion), comment)
                 rated.append((Entry(number, row, fields, case), rating))
             except UnusableRow as error:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from judgeforge.core.config import TeacherConfig
-from judgeforge.core.errors import JudgeforgeError
+from judgeforge.core.errors import InputError, JudgeforgeError
 from judgeforge.core.prompt import TemplateName
 from judgeforge.core.rating import Rating
 from judgeforge.core.replies import parse_reply
+from judgeforge.core.sources import is_url, without_secrets
 from judgeforge.core.verdict import Verdict
 from judgeforge.journal import Journal
 from judgeforge.judge import Judge
@@ -26,6 +27,8 @@ def explain(
 
     The teacher is not told the score, or it would argue for any.
     """
+    if not is_url(config.url):
+        raise InputError("The teacher is a server's URL, such as http://localhost:8000/v1.")
     teacher = Judge.load(
         config.url,
         model=config.model,
@@ -33,9 +36,10 @@ def explain(
         max_new_tokens=config.max_new_tokens,
         concurrency=config.concurrency,
     )
-    journal = Journal(folder, [teacher.record.base_model, template, config.max_new_tokens])
+    identity = [without_secrets(config.url), teacher.record.base_model]
+    journal = Journal(folder, [*identity, template, config.max_new_tokens])
     asked = [rating.case for rating in ratings if not rating.explained]
-    journal.fill(teacher, asked, None, "teacher")
+    journal.fill(teacher, asked, None, "teacher", config.concurrency)
 
     outcomes, results = Counter[str](), []
     for rating in ratings:

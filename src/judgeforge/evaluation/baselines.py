@@ -9,14 +9,15 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
 from judgeforge.core.criterion import Criterion
-from judgeforge.core.rating import Rating, instruction_digest
+from judgeforge.core.rating import Rating
 from judgeforge.core.verdict import Verdict
 from judgeforge.evaluation.fitting import fit_cuts
-from judgeforge.evaluation.metrics import Judged
+from judgeforge.evaluation.metrics import Judged, numbered
 from judgeforge.evaluation.ranks import Values
 
 BASELINES = {
@@ -35,8 +36,8 @@ def simple_baselines(
 ) -> dict[str, list[Verdict]]:
     """Each is fitted criterion by criterion, on `train`.
 
-    On a criterion that `train` lacks, TF-IDF gives no score. The other two are then fitted on
-    `ratings` themselves, which can only favour them.
+    On a criterion that `train` lacks, TF-IDF gives no score. The average is then that of
+    `ratings` themselves, and the effect of length is taken from their other instructions.
     """
     known, rows = _by_criterion(train), _by_criterion(ratings)
     words = _words([*train, *ratings], train) if known.keys() & rows.keys() else None
@@ -51,7 +52,9 @@ def simple_baselines(
             "criterion_average": (np.full(len(seen), gold.mean()), np.full(len(own), gold.mean())),
             "length": (line.predict(_lengths(seen)), line.predict(_lengths(asked))),
         }
-        if words is not None and criterion in known:
+        if criterion not in known:
+            fits["length"] = (_crossed_line(asked),) * 2
+        elif words is not None:
             fits["tfidf"] = _ridge(words[known[criterion]], seen, words[len(train) + np.array(own)])
         for name, (on_seen, on_asked) in fits.items():
             fitted[name] += zip(seen, map(_verdict, seen, on_seen), strict=True)
@@ -88,6 +91,22 @@ def _lengths(ratings: Sequence[Rating]) -> Values:
     return np.array([[math.log1p(len(rating.case.answer))] for rating in ratings])
 
 
+def _folds(ratings: Sequence[Rating]) -> list[NDArray[np.bool_]]:
+    """Masks of whole instructions. There are none where there is one instruction."""
+    folds = numbered(rating.case.instruction for rating in ratings) % _FOLDS
+    return [folds == fold for fold in np.unique(folds) if folds.any()]
+
+
+def _crossed_line(ratings: Sequence[Rating]) -> Values:
+    """The folds share one intercept, since their own would rank them backwards."""
+    lengths, gold = _lengths(ratings), np.array([rating.mean for rating in ratings])
+    values = np.full(len(gold), gold.mean())
+    for held in _folds(ratings):
+        slope = Ridge(1e-6).fit(lengths[~held], gold[~held]).coef_
+        values[held] += (lengths[held] - lengths.mean()) @ slope
+    return values
+
+
 def _words(ratings: Sequence[Rating], train: Sequence[Rating]) -> Any:
     """Each rating's answer as words and word pairs. None where `train` repeats no word."""
     answers = {text: n for n, text in enumerate(dict.fromkeys(r.case.answer for r in ratings))}
@@ -102,9 +121,8 @@ def _words(ratings: Sequence[Rating], train: Sequence[Rating]) -> Any:
 def _ridge(features: Any, seen: Sequence[Rating], asked: Any) -> tuple[Values, Values]:
     """The penalty is chosen by cross-validation over instructions, whose predictions come first."""
     gold = np.array([rating.mean for rating in seen])
-    folds = np.array([int(instruction_digest(r.case.instruction), 16) % _FOLDS for r in seen])
     crossed = np.full((len(_PENALTIES), len(gold)), gold.mean())
-    for held in (folds == fold for fold in np.unique(folds) if np.ptp(folds)):
+    for held in _folds(seen):
         for row, penalty in zip(crossed, _PENALTIES, strict=True):
             row[held] = Ridge(penalty).fit(features[~held], gold[~held]).predict(features[held])
     best = int(np.square(crossed - gold).sum(1).argmin())

@@ -9,7 +9,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from judgeforge.core.errors import InputError
-from judgeforge.core.folders import FINISHED, UNFINISHED, holds_model, install, locked, staging
+from judgeforge.core.folders import FINISHED, UNFINISHED, install, locked, staging
 from judgeforge.core.rating import instruction_digest
 from judgeforge.core.record import RECORD_FILE, JudgeRecord
 from judgeforge.core.sources import folder_of
@@ -50,8 +50,8 @@ def calibrate(
     if out.resolve() == Path(source).resolve():
         raise InputError(f"{out} is the judge itself. Choose another --out.")
     with locked(out):
-        if holds_model(out) and not overwrite:
-            raise InputError(f"{out} holds a model. Choose another folder, or use --overwrite.")
+        if not overwrite and any(not path.name.startswith(".") for path in out.iterdir()):
+            raise InputError(f"{out} is not empty. Choose another folder, or use --overwrite.")
         judge = Judge.load(source, **options)
         record, mode = judge.record, judge.mode_for(mode)
         if count := overlap(record, mode, ratings)["instructions_in_training"]:
@@ -64,7 +64,8 @@ def calibrate(
         if calibration is None:
             cause = next((v.error for v in verdicts if v.error), "the server sent none")
             raise InputError(f"Under {FEWEST_RATINGS} verdicts have probabilities: {cause}.")
-        modes = {**(record.calibration or {}), mode: calibration}
+        modes = dict(record.calibration or {})
+        modes[mode] = calibration.over(modes.get(mode))
         _save(record.changed(calibration=modes), source, out)
 
     before = Agreement([(r, record.calibrated(v, r.case, mode)) for r, v in raw])

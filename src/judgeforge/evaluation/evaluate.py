@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import snapshot_download
+
 from judgeforge.core.criterion import labels
 from judgeforge.core.errors import InputError
 from judgeforge.core.files import write_json
 from judgeforge.core.rating import Rating, instruction_digests
 from judgeforge.core.record import JudgeRecord
 from judgeforge.core.verdict import Mode, Verdict
-from judgeforge.data_prep.prepared import MANIFEST, split_path
+from judgeforge.data_prep.prepared import MANIFEST, criteria_of, split_path
 from judgeforge.data_prep.table import Table
 from judgeforge.evaluation.baselines import one_against_the_rest, simple_baselines
 from judgeforge.evaluation.intervals import Agreement, agreement
@@ -54,13 +56,14 @@ def evaluate(
         for name, verdicts in {**simple_baselines(ratings, taught), "base_model": base}.items()
         if verdicts
     }
-    raters = one_against_the_rest(ratings)
+    raters, known = one_against_the_rest(ratings), set(criteria_of(taught))
     metrics = {
         "mode": mode,
         "calibrated": mode in (judge.record.calibration or ()),
         **own.summary(),
         "left_out": left_out.counts,
         **overlap(judge.record, mode, ratings),
+        "ratings_without_training": sum(r.case.criterion not in known for r in ratings),
         "baselines": {
             name: {**rival.summary(), "judge_minus_this": own.minus(rival)}
             for name, rival in rivals.items()
@@ -81,7 +84,11 @@ def base_verdicts(record: JudgeRecord, table: Table, mode: Mode, **options: Any)
     """From the model that a judge was trained from, on its template. `options` load it."""
     if record.chat is None:
         raise InputError("Only a judge that judgeforge trained has a known base model.")
-    base = Judge.load(record.base_model, template=record.template, **options)
+    source = record.base_model
+    if record.base_revision:
+        files = ["*.json", "*.jinja", "*.safetensors"]
+        source = snapshot_download(source, revision=record.base_revision, allow_patterns=files)
+    base = Judge.load(source, template=record.template, **options)
     return base.score_many([rating.case for _, rating in table.ratings[0]], mode=mode)
 
 

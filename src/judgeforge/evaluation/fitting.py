@@ -33,6 +33,7 @@ def fit_calibration(judged: Sequence[Judged]) -> Calibration | None:
         CriterionCalibration(
             name=criterion.name,
             rubric=criterion.rubric,
+            temperature=temperature,
             offsets=dict(zip(criterion.levels, own.tolist(), strict=True)),
             cuts=None,
         )

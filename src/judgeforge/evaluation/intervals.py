@@ -45,6 +45,7 @@ class Agreement:
         return {
             "n": len(self.judged),
             "scored": int(self._ok.sum()),
+            "with_expected": sum(verdict.expected is not None for _, verdict in self.judged),
             "statuses": dict(Counter(verdict.status for _, verdict in self.judged)),
             **self._described(self._draws),
         }

@@ -16,7 +16,7 @@ from transformers.trainer_callback import ExportableState
 from judgeforge.core.config import TrainConfig
 
 UNBOUNDED_STEPS = 1_000_000
-STEPS_BEFORE_TIMING = 200
+_STEPS_BEFORE_TIMING = 200
 _WARMUP_SHARE = 0.05
 
 
@@ -43,7 +43,7 @@ class Budget(TrainerCallback, ExportableState):
     ) -> None:
         by_epochs = max(1, round(config.epochs * steps_per_epoch))
         self.max_steps = config.max_steps or (UNBOUNDED_STEPS if config.max_minutes else by_epochs)
-        guess = STEPS_BEFORE_TIMING if config.max_minutes else self.max_steps
+        guess = _STEPS_BEFORE_TIMING if config.max_minutes else self.max_steps
         self.progress = Progress(steps=min(self.max_steps, guess))
         self._name, self._config, self._validations = name, config, validations
 

@@ -48,7 +48,6 @@ class TreeGrpoTrainer(GRPOTrainer):
         kernel: Kernel | None,
         encode: Callable[[Sequence[str]], list[Tokens]],
         groups_at_once: int = 1,
-        anchors: Mapping[bytes, Branch] | None = None,
         **kwargs: Any,
     ) -> None:
         args = kwargs["args"]
@@ -57,7 +56,7 @@ class TreeGrpoTrainer(GRPOTrainer):
         super().__init__(**kwargs)
         self.kernel, self._encode = kernel, encode
         self._at_once = groups_at_once * self.num_generations
-        self._anchors = anchors or {}
+        self.anchors: Mapping[bytes, Branch] = {}
         self._anchor_loss: Tensor | float = 0.0
 
     def _tokenize_prompts(self, prompts: list[str]) -> tuple[list[list[int]], None]:
@@ -118,7 +117,7 @@ class TreeGrpoTrainer(GRPOTrainer):
             group = branches[start : start + step]
             prompts = dict.fromkeys(b.tokens[: b.at[0] + 1].tobytes() for b in group)
             if torch.is_grad_enabled():
-                group += [self._anchors[key] for key in prompts if key in self._anchors]
+                group += [self.anchors[key] for key in prompts if key in self.anchors]
             row = lay_out(in_prefix_order(group))
             with self.accelerator.autocast():
                 reads = read_row(

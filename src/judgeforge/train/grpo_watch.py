@@ -1,34 +1,53 @@
 """GRPO's validation: which checkpoint is kept, and when the run has begun to do harm."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from safetensors.torch import load_file, save_file
 
+from judgeforge.backends.protocol import Reply, unwatched
+from judgeforge.backends.reading import replies
+from judgeforge.core.config import GrpoConfig
 from judgeforge.core.files import replacing
 from judgeforge.core.rating import Rating
 from judgeforge.core.verdict import Verdict
 from judgeforge.judge import Judge
-from judgeforge.rewards.think_score import closeness
+from judgeforge.rewards import think_then_score
+from judgeforge.train.grpo_prompts import Running
 
 Check = dict[str, Any]
 """`step`; `reward`, of greedy thinking; and `fast_rmse`, as a share of the scale."""
 
 FAST_SLACK = 0.005
+MOST_RATINGS, _FEWEST_RATINGS = 512, 8
+_TIME_SHARE = 0.3
 _FALLS = 2
 
 
 @dataclass(frozen=True)
 class Watch:
     model: Any
+    running: Running
     ratings: Sequence[Rating]
-    as_judge: Callable[[], AbstractContextManager[Judge]]
+    config: GrpoConfig
     folder: Path
+
+    def affordable(self, prompts: int) -> int:
+        """How many ratings to validate on, in a run of so many prompts or of the set minutes."""
+        if self.config.validation_ratings:
+            return self.config.validation_ratings
+        count = prompts / 2
+        if minutes := self.config.max_minutes:
+            started, few = time.monotonic(), self.ratings[:_FEWEST_RATINGS]
+            replace(self, ratings=few)._measure(0)
+            each = (time.monotonic() - started) / len(few) * (self.config.validations + 1)
+            count = min(count, _TIME_SHARE * 60 * minutes / each)
+        return max(_FEWEST_RATINGS, int(count))
 
     def check(self, step: int, earlier: Sequence[Check]) -> Check:
         """Measure the model, and set its adapter aside if it is the best so far."""
@@ -43,16 +62,17 @@ class Watch:
         self.model.load_state_dict(load_file(self._path(best(checks))), strict=False)
 
     def _measure(self, step: int) -> Check:
-        cases = [rating.case for rating in self.ratings]
-        with self.as_judge() as judge:
-            thought = judge.uncalibrated().score_many(cases, mode="think")
-            fast = judge.score_many(cases, mode="fast") if "fast" in judge.record.modes else []
-        rewards = [
-            closeness(
-                verdict.score, r.mean, r.case.criterion.levels[0], r.case.criterion.levels[-1]
-            )
-            for r, verdict in zip(self.ratings, thought, strict=True)
-        ]
+        cases, limit = [rating.case for rating in self.ratings], self.config.max_new_tokens
+        with self.running() as runner:
+            record = runner.renderer.record
+            written = replies(runner.backend, runner.renderer, cases, limit, unwatched)
+            fast = Judge(record, runner).score_many(cases) if "fast" in record.modes else []
+        rewards = think_then_score(
+            [reply.text if isinstance(reply, Reply) else "" for reply in written],
+            [rating.mean for rating in self.ratings],
+            [case.criterion.levels[-1] for case in cases],
+            [case.criterion.levels[0] for case in cases],
+        )
         fast_rmse = math.sqrt(fmean(map(_squared_miss, self.ratings, fast))) if fast else None
         return {"step": step, "reward": fmean(rewards), "fast_rmse": fast_rmse}
 

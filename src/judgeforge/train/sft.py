@@ -101,9 +101,12 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
 
     progress, state = budget.progress, trainer.state
     seen, calibration = round(progress.counts["ratings"]), None
-    if config.calibrate:
-        with trainee.as_judge(model, renderer, kernel, row_tokens) as judge:
-            calibration = _calibration(judge, validation, max(_FEWEST_TO_CALIBRATE_ON, seen // 4))
+    if config.calibrate and config.qlora:
+        logger.info("It is served on the full base, so calibrate it with `judgeforge calibrate`.")
+    elif config.calibrate:
+        with trainee.running(model, renderer, kernel, row_tokens) as runner:
+            wanted = max(_FEWEST_TO_CALIBRATE_ON, seen // 4)
+            calibration = _calibration(Judge(renderer.record, runner), validation, wanted)
     result = {
         "steps": state.global_step,
         "ratings_seen": seen,

@@ -35,7 +35,6 @@ from judgeforge.core.rating import Rating, instruction_digests
 from judgeforge.core.record import JudgeRecord
 from judgeforge.core.renderer import Renderer
 from judgeforge.core.sources import is_url, record_of, weights_mark
-from judgeforge.judge import Judge
 from judgeforge.train.card import write_card
 from judgeforge.train.lora import fuse_lora
 from judgeforge.trees.attention import Kernel
@@ -127,19 +126,15 @@ class Trainee:
         return kernel
 
     @contextmanager
-    def as_judge(
-        self,
-        model: Any,
-        renderer: Renderer,
-        kernel: Kernel | None,
-        row_tokens: int,
-        max_new_tokens: int = 0,
-    ) -> Iterator[Judge]:
-        """The model as it is now, in rows that fit beside training."""
+    def running(
+        self, model: Any, renderer: Renderer, kernel: Kernel | None, tokens_at_once: int
+    ) -> Iterator[TokenBackend]:
+        """The model as it is now, as a backend that fits beside training."""
         was_training = model.training
-        backend = LocalBackend(model.eval(), renderer, kernel, row_tokens)
+        backend = LocalBackend(model.eval(), renderer, kernel, tokens_at_once)
+        backend.context_tokens = self.max_length
         with self.autocast():
-            yield Judge(renderer.record, TokenBackend(backend, renderer), max_new_tokens)
+            yield TokenBackend(backend, renderer)
         model.train(was_training)
 
     def stage(self, model: Any, renderer: Renderer, folder: Path, qlora: bool = False) -> Path:

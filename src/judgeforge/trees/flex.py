@@ -27,9 +27,7 @@ class FlexTreeAttention:
     def __call__(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
     ) -> Tensor:
-        flex: Callable[..., Any] = (
-            flex_attention if torch.compiler.is_compiling() else _compiled(query.is_cuda)
-        )
+        flex: Any = flex_attention if torch.compiler.is_compiling() else _compiled(query.is_cuda)
         # A trunk's keys are seen by most of the row. With grouped heads, so few programs would
         # share their backward pass that the rest of the card would wait.
         groups = query.shape[1] // key.shape[1]

@@ -1,7 +1,6 @@
 """Replaying a decoding step as a CUDA graph, since Python launches its kernels too slowly."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -15,7 +14,8 @@ _DENSE_MODELS = ("llama", "mistral", "qwen2", "qwen3")
 _FIXED_ROTATIONS = ("default", "linear", "llama3", "yarn")
 # A model's next graph takes over the memory of its last, which must so stay alive.
 _last_graphs: WeakKeyDictionary[Any, torch.cuda.CUDAGraph] = WeakKeyDictionary()
-_side_stream = cache(torch.cuda.Stream)
+# Another model, in another thread, must not add its kernels to a recording.
+_streams: WeakKeyDictionary[Any, torch.cuda.Stream] = WeakKeyDictionary()
 
 
 def can_replay(model: Any) -> bool:
@@ -31,7 +31,10 @@ def replaying(model: Any, step: Step) -> Step:
     """`step`, whose shapes must not change. Each call overwrites the result of the last."""
     if model.device.type != "cuda" or not can_replay(model):
         return step
-    graph, stream = torch.cuda.CUDAGraph(), _side_stream(model.device)
+    graph, stream = (
+        torch.cuda.CUDAGraph(),
+        _streams.setdefault(model, torch.cuda.Stream(model.device)),
+    )
     recorded: list[Tensor] = []  # the graph's input and output
 
     def run(tokens: Tensor) -> Tensor:
