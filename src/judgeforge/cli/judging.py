@@ -1,5 +1,6 @@
 """The commands that run a judge over rows."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,6 +11,7 @@ from judgeforge.cli import options as o
 from judgeforge.cli import printing
 from judgeforge.cli.running import fail, show, working
 from judgeforge.core.config import ReadConfig, make_config, read_config
+from judgeforge.core.criterion import is_criterion_file
 from judgeforge.core.sources import record_of
 from judgeforge.core.verdict import Mode
 from judgeforge.judge import Judge
@@ -38,7 +40,10 @@ def evaluate(
     """Measure how well a judge agrees with people, and write a report."""
     with working():
         table = _table(judge, mode, ratings, reading.settings())
-        taught = _table(judge, mode, train, reading.settings() | {"limit": None}) if train else None
+        # The training ratings need not have the criteria that are chosen by name.
+        files = list(filter(is_criterion_file, reading.criterion or ()))
+        whole = replace(reading, criterion=files, limit=None).settings()
+        taught = _table(judge, mode, train, whole) if train else None
         for source in filter(None, (table, taught)):
             source.ratings  # noqa: B018  (a fault in the file shows before a model loads)
         from judgeforge.evaluation.evaluate import base_verdicts, evaluate

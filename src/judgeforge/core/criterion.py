@@ -105,6 +105,10 @@ class _Entry(BaseModel):
     higher_is_better: bool | None = None
 
 
+def is_criterion_file(name: str) -> bool:
+    return name.lower().endswith((".yaml", ".yml"))
+
+
 def load_criteria(path: str | Path) -> list[Criterion]:
     """Read a YAML file that holds one criterion or a list of them."""
     content = read_yaml(Path(path))

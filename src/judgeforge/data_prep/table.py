@@ -10,7 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from judgeforge.core.config import ReadConfig
-from judgeforge.core.criterion import Criterion, criterion_named, load_criteria, normalise
+from judgeforge.core.criterion import (
+    Criterion,
+    criterion_named,
+    is_criterion_file,
+    load_criteria,
+    normalise,
+)
 from judgeforge.core.errors import InputError, nearest
 from judgeforge.core.rating import Case, Rating
 from judgeforge.data_prep.fields import (
@@ -81,7 +87,7 @@ class Table:
         self._from_files: list[Criterion] = []
         self._names: dict[str, str] = {}
         for item in self._config.criteria:
-            if item.lower().endswith((".yaml", ".yml")):
+            if is_criterion_file(item):
                 self._from_files += load_criteria(item)
             else:
                 self._names[normalise(item)] = item
