@@ -19,7 +19,7 @@ from speed import grpo, sft, workloads
 from speed.measuring import SMOLLM2, Line, Timing, alone
 from vllm_server import ENVIRONMENT
 
-GROUPS = ("sft", "unshared", "grpo", "scoring")
+GROUPS = ("sft", "unshared", "grpo", "scoring", "reward")
 # Name, file, the column whose median value is timed, and every how many of its ratings are taken.
 REAL_RATINGS = (
     ("MRBench", "mrbench.parquet", "instruction", 1),
@@ -30,9 +30,12 @@ REAL_RATINGS = (
 
 def cpu_lines(ratings: Path, groups: list[str], scratch: Path) -> Iterator[Line]:
     mrbench = ratings / "mrbench.parquet"
-    if "scoring" in groups:
-        from speed import scoring  # the GPU lines need no HTTP client
+    from speed import reward, scoring  # the GPU lines need no HTTP client
 
+    if "reward" in groups:
+        rows = workloads.typical_trees(mrbench, "instruction", 8)
+        yield from reward.compare(rows, scratch / "reward")
+    if "scoring" in groups:
         yield from scoring.compare(
             workloads.typical_trees(mrbench, "instruction", 2), scratch / "scoring"
         )
@@ -93,8 +96,12 @@ def main(
         raise typer.BadParameter(f"--only takes {', '.join(GROUPS)}.")
     if not (on_gpu or miniature or ratings):
         raise typer.BadParameter("The CPU lines need --ratings.")
-    if ratings and "scoring" in groups and not (ENVIRONMENT / "bin" / "vllm").exists():
-        raise typer.BadParameter("The scoring lines need scripts/setup_vllm_cpu.sh to be run.")
+    if (
+        ratings
+        and {"scoring", "reward"} & {*groups}
+        and not (ENVIRONMENT / "bin" / "vllm").exists()
+    ):
+        raise typer.BadParameter("Some lines need scripts/setup_vllm_cpu.sh to be run.")
     processor = torch.cpu.get_capabilities().get("cpu_name") if not on_gpu else None
     hardware = torch.cuda.get_device_name() if on_gpu else processor or platform.machine()
     libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "trl"))

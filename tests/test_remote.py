@@ -10,11 +10,9 @@ import time
 
 import pytest
 from support.rows import USEFUL, cli, cli_json, read_jsonl, row, write_jsonl
-from support.scripted import chat, echo, scripted, with_logprobs
+from support.scripted import chat, echo, scripted, serving, with_logprobs
 
 from judgeforge import Case, InputError, Judge
-from judgeforge.backends.protocol import Query
-from judgeforge.core.tokens import as_tokens
 
 
 def test_a_bare_url_is_a_plain_chat_model_and_the_command_says_so(tmp_path):
@@ -161,22 +159,6 @@ def test_a_wrong_key_stops_the_run_and_keys_stay_private(monkeypatch):
         with pytest.raises(InputError, match="refused the API key"):
             judge.score("a", "b", USEFUL)
     assert server.keys[:2] == ["Bearer none", "Bearer sk-secret"]
-
-
-def serving(judges, override=None):
-    """Answers completions with the top 20 log-probabilities of real local models."""
-
-    def answer(body):
-        runner = judges[body["model"]]._runner
-        query = Query(as_tokens(body["prompt"]), tuple(range(768)))
-        logprobs = runner.backend.next_logprobs([query], lambda count: None)[0]
-        top = sorted(range(768), key=lambda token: -logprobs[token])[: body["logprobs"]]
-        # As an older server does, it ignores the fields that only vLLM knows.
-        listed = {runner.renderer.decode([token]): logprobs[token] for token in top}
-        choice = {"text": "2", "logprobs": {"top_logprobs": [listed]}, "finish_reason": "length"}
-        return {"choices": [choice | (override or {})]}
-
-    return scripted(answer, models=list(judges))
 
 
 def test_a_server_that_runs_the_base_model_is_refused_by_the_probes(trained, base, judge, cases):

@@ -34,7 +34,7 @@ def compare(rows: tuple[Rows, Rows], scratch: Path) -> Iterator[Line]:
     )
     long_rubrics = _long_rubrics()
     long_warm_up, long_rubrics = long_rubrics[:8], long_rubrics[8:]
-    merged = alone(_make_judge, scratch)
+    merged = alone(make_judge, scratch)
     local = alone(_local, merged, None, warm_up, real)
     rubrics_first = alone(_local, merged, "rubrics_first", long_warm_up, long_rubrics)
 
@@ -58,14 +58,14 @@ def _long_rubrics() -> list[Case]:
     return [Case(*pair, criterion) for pair in texts for criterion in criteria]
 
 
-def _make_judge(scratch: Path) -> Path:
+def make_judge(scratch: Path) -> Path:
     """How well it judges has no bearing on its speed."""
     train_sft(scratch / "warm", SMOLLM2, scratch / "judge", SftConfig(max_steps=1, row_tokens=1024))
     export_judge(scratch / "judge", scratch / "merged")
     return scratch / "merged"
 
 
-def _with_template(judge: Judge, template: str | None, cases: Sequence[Case]) -> Judge:
+def with_template(judge: Judge, template: str | None, cases: Sequence[Case]) -> Judge:
     """The same weights under another prompt, with the cases' criteria as its fixed set."""
     criteria = [
         TrainedCriterion(name=c.name, rubric=c.rubric, higher_is_better=True, with_reference=False)
@@ -92,7 +92,7 @@ def _local(
     folder: Path, template: str | None, warm_up: Sequence[Case], cases: Sequence[Case]
 ) -> Timing:
     """The warm-up is on other answers. It leaves fixed rubrics cached, as they are in service."""
-    judge = _with_template(Judge.load(folder, backend="local", device="cpu"), template, cases)
+    judge = with_template(Judge.load(folder, backend="local", device="cpu"), template, cases)
     warm_up_seconds = _seconds(judge, warm_up, "fast")
     return Timing(_seconds(judge, cases, "fast"), peak_gb(), "local", warm_up_seconds)
 
@@ -105,7 +105,7 @@ def _served(
     cases: Sequence[Case],
     thinking: int = 0,
 ) -> Timing:
-    judge = _with_template(Judge.load(folder, url=url, concurrency=CONCURRENCY), template, cases)
+    judge = with_template(Judge.load(folder, url=url, concurrency=CONCURRENCY), template, cases)
     mode, body = "think" if thinking else "fast", CompletionsBackend._body
 
     def of_full_length(*arguments: Any) -> dict[str, Any]:

@@ -36,14 +36,14 @@ class Journal:
                 self._verdicts[key] = verdict
 
     def __getitem__(self, case: Case) -> Verdict:
-        return self._verdicts[_key(case)]
+        return self._verdicts[case_key(case)]
 
     def __contains__(self, case: Case) -> bool:
-        return _key(case) in self._verdicts
+        return case_key(case) in self._verdicts
 
     def pending(self, cases: Iterable[Case]) -> list[Case]:
         """The distinct cases that were never asked, or got an `error`."""
-        known = ((case, self._verdicts.get(_key(case))) for case in dict.fromkeys(cases))
+        known = ((case, self._verdicts.get(case_key(case))) for case in dict.fromkeys(cases))
         return [case for case, verdict in known if verdict is None or verdict.status == "error"]
 
     def fill(
@@ -57,7 +57,7 @@ class Journal:
 
         def ask(batch: Sequence[Case]) -> None:
             verdicts = judge.score_many(batch, mode=mode, progress=bar.update)
-            found = dict(zip(map(_key, batch), verdicts, strict=True))
+            found = dict(zip(map(case_key, batch), verdicts, strict=True))
             with lock, self._path.open("a", encoding="utf-8") as file:
                 file.writelines("\n" + json.dumps([k, asdict(v)]) for k, v in found.items())
                 self._verdicts |= found
@@ -69,7 +69,7 @@ class Journal:
             list(pool.map(ask, batches) if in_flight else map(ask, batches))
 
 
-def _key(case: Case) -> str:
+def case_key(case: Case) -> str:
     criterion = case.criterion
     return _digest(
         [case.instruction, case.reference, case.answer, criterion.name, criterion.rubric]
@@ -78,4 +78,4 @@ def _key(case: Case) -> str:
 
 def _digest(value: Any) -> str:
     text = json.dumps(value, ensure_ascii=False, sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]

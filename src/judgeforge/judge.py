@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 from judgeforge.backends import choose
+from judgeforge.backends.probes import check_probes
 from judgeforge.backends.protocol import Advance, Reply, unwatched
 from judgeforge.backends.reading import level_masses, listed_masses, replies, with_distributions
 from judgeforge.core.config import BackendName
 from judgeforge.core.criterion import Criterion, criterion_named
-from judgeforge.core.errors import InputError
+from judgeforge.core.errors import InputError, JudgeforgeError, Unreachable
 from judgeforge.core.prompt import TemplateName
 from judgeforge.core.rating import Case, Instruction, instruction_text
 from judgeforge.core.record import JudgeRecord
@@ -38,6 +39,9 @@ class Judge:
         max_new_tokens: int = 512,
     ) -> None:
         self.record, self.max_new_tokens, self._runner = record, max_new_tokens, runner
+        self.on_default_device = False
+        """Whether it runs in this process, on a device that no one named."""
+        self._served = False
         self.criteria = [trained.criterion for trained in record.criteria]
 
     @classmethod
@@ -98,7 +102,19 @@ class Judge:
                 source,
                 record.template,
             )
-        return cls(record, runner, max_new_tokens)
+        judge = cls(record, runner, max_new_tokens)
+        judge._served, judge.on_default_device = url is not None, url is None and device is None
+        return judge
+
+    def check_server(self) -> None:
+        """Run the probes again, if this is a served judge that has any."""
+        if self._served and isinstance(self._runner, choose.TokenBackend):
+            try:
+                check_probes(self._runner.backend, self._runner.renderer)
+            except Unreachable:
+                raise
+            except JudgeforgeError as error:
+                raise JudgeforgeError(f"The server no longer runs the judge: {error}.") from error
 
     def score(
         self,

@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
+from judgeforge.backends.protocol import Query
+from judgeforge.core.tokens import as_tokens
+
 
 def chat(content, finish_reason="stop", **message):
     choice = {"message": {"content": content, **message}, "finish_reason": finish_reason}
@@ -42,7 +45,7 @@ def echo(body):
 
 
 @contextmanager
-def scripted(answer, models=("chat-model",)):
+def scripted(answer, models=("chat-model",), port=0):
     """`answer(body)` gives the reply's JSON, or (status, JSON)."""
     seen = SimpleNamespace(bodies=[], keys=[], url=None)
 
@@ -72,10 +75,27 @@ def scripted(answer, models=("chat-model",)):
     class Server(ThreadingHTTPServer):
         request_queue_size = 64
 
-    with Server(("127.0.0.1", 0), Handler) as server:
+    with Server(("127.0.0.1", port), Handler) as server:
+        seen.port = server.server_port
         seen.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield seen
         finally:
             server.shutdown()
+
+
+def serving(judges, override=None, port=0):
+    """Answers completions with the top 20 log-probabilities of real local models."""
+
+    def answer(body):
+        runner = judges[body["model"]]._runner
+        query = Query(as_tokens(body["prompt"]), tuple(range(768)))
+        logprobs = runner.backend.next_logprobs([query], lambda count: None)[0]
+        top = sorted(range(768), key=lambda token: -logprobs[token])[: body["logprobs"]]
+        # As an older server does, it ignores the fields that only vLLM knows.
+        listed = {runner.renderer.decode([token]): logprobs[token] for token in top}
+        choice = {"text": "2", "logprobs": {"top_logprobs": [listed]}, "finish_reason": "length"}
+        return {"choices": [choice | (override or {})]}
+
+    return scripted(answer, models=list(judges), port=port)

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from judgeforge.backends.protocol import Backend, unwatched
 from judgeforge.backends.reading import level_masses
 from judgeforge.core.criterion import Criterion
-from judgeforge.core.errors import JudgeforgeError
+from judgeforge.core.errors import JudgeforgeError, Unreachable
 from judgeforge.core.rating import Case
 from judgeforge.core.record import Probe
 from judgeforge.core.renderer import Renderer
@@ -81,6 +81,6 @@ def _masses(backend: Backend, renderer: Renderer, cases: Sequence[Case]) -> list
     results = []
     for result in level_masses(backend, renderer, cases, unwatched):
         if isinstance(result, Verdict):
-            raise JudgeforgeError(f"the probes could not be run: {result.error}")
+            raise Unreachable(f"the probes could not be run: {result.error}")
         results.append(result)
     return results

@@ -109,6 +109,34 @@ def calibrate(
     show(result, json, printing.calibrated)
 
 
+@o.expanded
+def serve(
+    judge: o.JudgeSource,
+    loading: o.Loading,
+    host: Annotated[str, Option(help="Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65535)] = 8400,
+    token: Annotated[str | None, Option(envvar="JUDGEFORGE_SERVE_TOKEN")] = None,
+    criterion: o.Criteria = None,
+    gate: Annotated[
+        list[str] | None,
+        Option(metavar="NAME_OR_FILE", help="Below half on this, the reward is 0. Repeatable."),
+    ] = None,
+    mode: o.JudgeMode = None,
+    max_waiting: Annotated[int, Option(min=1, help="Past this many cases, answer 429.")] = 16_384,
+) -> None:
+    """Serve verdicts and rewards over HTTP."""
+    with working():
+        from judgeforge.server.run import serve
+
+        place: dict[str, Any] = {
+            "host": host,
+            "port": port,
+            "token": token,
+            "most_waiting": max_waiting,
+        }
+        serve(judge, criteria=criterion or (), gates=gate or (), mode=mode, **place | vars(loading))
+
+
 def bench(
     config: Annotated[Path, Argument(help="A benchmark, such as configs/bench/pollux.yaml.")],
     overrides: o.Overrides = None,

@@ -2,8 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-
-from pydantic import ValidationError
+from typing import Any
 
 
 class JudgeforgeError(Exception):
@@ -14,13 +13,17 @@ class InputError(JudgeforgeError, ValueError):
     """A file, a name or a setting is wrong."""
 
 
+class Unreachable(JudgeforgeError):
+    """A server gave no usable reply, which may pass."""
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """A sentence that lists the known names closest to a mistyped one."""
     matches = difflib.get_close_matches(name, sorted(set(known)), n=3, cutoff=0)
     return "Nearest: " + ", ".join(map(repr, matches)) + "." if matches else "There are none."
 
 
-def describe(error: ValidationError) -> str:
+def describe(error: Any) -> str:
     """Pydantic's findings on one line, each after its dotted key."""
     return "; ".join(
         f"{'.'.join(map(str, item['loc']))}: {item['msg']}".removeprefix(": ")

@@ -9,17 +9,20 @@ from judgeforge.core.replies import split_thinking
 Completion = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
+def last_reply(completion: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+    messages = [completion] if isinstance(completion, Mapping) else completion
+    replies = [message for message in messages if message.get("role", "assistant") == "assistant"]
+    return replies[-1] if replies else {}
+
+
 def thinking_and_answer(completion: Completion) -> tuple[str | None, str]:
     """(closed thinking or None, what follows it), of a string or the last assistant message."""
     if isinstance(completion, str):
         return split_thinking(completion)
-    messages = [completion] if isinstance(completion, Mapping) else completion
-    replies = [message for message in messages if message.get("role", "assistant") == "assistant"]
-    if not replies:
-        return None, ""
-    text = message_text(replies[-1])
+    reply = last_reply(completion)
+    text = message_text(reply)
     for field in ("reasoning_content", "reasoning", "thinking"):
-        thinking = replies[-1].get(field)
+        thinking = reply.get(field)
         if isinstance(thinking, str) and (thinking or split_thinking(text)[0] is None):
             return thinking, text
     return split_thinking(text)

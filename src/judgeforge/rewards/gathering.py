@@ -1,0 +1,89 @@
+"""Gathering the cases of concurrent callers into one batch, so that they share their trees."""
+
+import queue
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+
+from judgeforge.core.errors import JudgeforgeError
+from judgeforge.core.rating import Case
+from judgeforge.core.verdict import Verdict
+from judgeforge.journal import case_key
+
+_QUIET_SECONDS, _LONGEST_WAIT = 0.01, 0.2
+_BATCH_CASES = 1024
+
+
+class QueueFull(JudgeforgeError):
+    pass
+
+
+class Gatherer:
+    """Scores as `score` does, for many threads at once, and remembers the latest verdicts."""
+
+    def __init__(
+        self,
+        score: Callable[[Sequence[Case]], Sequence[Verdict]],
+        most_waiting: int = 16_384,
+        most_cached: int = 16_384,
+    ) -> None:
+        self._score, self._most_waiting, self._most_cached = score, most_waiting, most_cached
+        self._queue: queue.SimpleQueue[tuple[str, Case]] = queue.SimpleQueue()
+        self._waiting: dict[str, Future[Verdict]] = {}
+        self._cache: OrderedDict[str, Verdict] = OrderedDict()
+        self._lock = threading.Lock()
+        self.hits = 0
+        threading.Thread(target=self._work, daemon=True, name="judgeforge-gatherer").start()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    def __call__(self, cases: Sequence[Case]) -> list[Verdict]:
+        keys = list(map(case_key, cases))
+        with self._lock:
+            new = {
+                k: c
+                for k, c in zip(keys, cases, strict=True)
+                if k not in self._cache and k not in self._waiting
+            }
+            if new and len(self._waiting) + len(new) > self._most_waiting:
+                raise QueueFull(f"Over {self._most_waiting:,} cases would be waiting.")
+            self.hits += len(keys) - len(new)
+            for key, case in new.items():
+                self._waiting[key] = Future()
+                self._queue.put((key, case))
+            found = [self._waiting.get(key) or self._recalled(key) for key in keys]
+        return [item if isinstance(item, Verdict) else item.result() for item in found]
+
+    def _recalled(self, key: str) -> Verdict:
+        self._cache.move_to_end(key)
+        return self._cache[key]
+
+    def _work(self) -> None:
+        while True:
+            batch = dict([self._queue.get()])
+            deadline = time.monotonic() + _LONGEST_WAIT
+            with suppress(queue.Empty):
+                while len(batch) < _BATCH_CASES and time.monotonic() < deadline:
+                    batch.update([self._queue.get(timeout=_QUIET_SECONDS)])
+            self._finish(batch)
+
+    def _finish(self, batch: dict[str, Case]) -> None:
+        try:
+            verdicts = self._score(list(batch.values()))
+        except Exception as error:  # it is raised again, in each caller's thread
+            with self._lock:
+                for key in batch:
+                    self._waiting.pop(key).set_exception(error)
+            return
+        with self._lock:
+            for key, verdict in zip(batch, verdicts, strict=True):
+                self._waiting.pop(key).set_result(verdict)
+                if verdict.status != "error":
+                    self._cache[key] = verdict
+            while len(self._cache) > self._most_cached:
+                self._cache.popitem(last=False)

@@ -1,0 +1,186 @@
+"""What a policy is paid for: weighted criteria and rules, gates, and a length penalty."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from judgeforge.core.criterion import (
+    Criterion,
+    criterion_named,
+    is_criterion_file,
+    load_criteria,
+    normalise,
+)
+from judgeforge.core.errors import InputError
+from judgeforge.core.rating import Case
+from judgeforge.core.record import JudgeRecord
+from judgeforge.core.verdict import Verdict
+from judgeforge.data_prep.fields import is_blank, own_criterion, text_of
+from judgeforge.rewards.recipes import REASONING, recipes
+from judgeforge.rewards.samples import Sample
+
+Rule = Callable[[Sample], float]
+"""Gives 0 to 1."""
+Term = Criterion | str | Rule
+"""A string is one of the judge's criteria, a recipe, or a criterion file."""
+Status = Literal["ok", "empty", "unclosed", "too_long", "gated", "unreadable", "error"]
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A sample that gets less than `at_least` on this term, on 0 to 1, earns nothing."""
+
+    term: Term
+    at_least: float = 0.5
+
+
+@dataclass(frozen=True)
+class Part:
+    term: Criterion | Rule
+    weight: float = 0.0
+    at_least: float | None = None
+    on_thinking: bool = False
+
+    @property
+    def name(self) -> str:
+        term = self.term
+        return term.name if isinstance(term, Criterion) else getattr(term, "__name__", "rule")
+
+    def case(self, sample: Sample) -> Case | None:
+        text = sample.thinking if self.on_thinking else sample.answer
+        if not isinstance(self.term, Criterion) or not text:
+            return None
+        reference = "" if self.on_thinking else text_of(sample.columns, "reference_answer")
+        return Case(sample.instruction, text, self.term, reference)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`value` is None where the judge failed."""
+
+    value: float | None
+    status: Status
+    parts: dict[str, float] = field(default_factory=dict)
+    cause: str | None = None
+
+
+class Objective:
+    def __init__(
+        self,
+        record: JudgeRecord,
+        terms: Term | Iterable[Term] | Mapping[Term, float] | None,
+        gates: Iterable[Gate | Term],
+        length_limits: tuple[int, int] | None,
+    ) -> None:
+        self._known = [trained.criterion for trained in record.criteria]
+        self._recipes, self._limits = recipes(record.template), length_limits
+        if length_limits and not 0 <= length_limits[0] < length_limits[1]:
+            raise InputError("length_limits is (where the penalty starts, where nothing is left).")
+        terms = [terms] if isinstance(terms, Criterion | str) or callable(terms) else terms or []
+        weights = terms if isinstance(terms, Mapping) else dict.fromkeys(terms, 1.0)
+        if not all(0 < weight < math.inf for weight in weights.values()):
+            raise InputError("Weights are positive. Give a fault `higher_is_better=False`.")
+        self._terms = [part for term, w in weights.items() for part in self._parts(term, weight=w)]
+        self._gates = [
+            part
+            for gate in (gate if isinstance(gate, Gate) else Gate(gate) for gate in gates)
+            for part in self._parts(gate.term, at_least=gate.at_least)
+        ]
+
+    def parts(self, sample: Sample) -> list[Part]:
+        """With no terms given, a row's own criteria count, or else the judge's."""
+        terms = self._terms or [Part(c, 1.0) for c in self._of_row(sample.columns) or self._known]
+        if not terms:
+            raise InputError("This judge has no criteria of its own. Name some, such as 'overall'.")
+        return terms + self._gates
+
+    def cases(self, sample: Sample) -> list[Case]:
+        asked = [part.case(sample) for part in self.parts(sample)]
+        return [case for case in asked if case and sample.answer and not sample.unclosed]
+
+    def outcome(self, sample: Sample, verdicts: Mapping[Case, Verdict]) -> Outcome:
+        if sample.unclosed or not sample.answer:
+            return Outcome(0.0, "unclosed" if sample.unclosed else "empty")
+        scores, failures = [], []
+        for part in self.parts(sample):
+            case = part.case(sample)
+            if case is None:  # a rule, or reasoning that the policy left out
+                scores.append(
+                    (part, 0.0 if isinstance(part.term, Criterion) else _ruled(part, sample))
+                )
+            elif (value := verdicts[case].value) is None:
+                failures.append(verdicts[case])
+            else:
+                scores.append((part, case.criterion.goodness(value)))
+        named = {part.name: score for part, score in scores}
+        if any(part.at_least is not None and score < part.at_least for part, score in scores):
+            return Outcome(0.0, "gated", named)
+        if any(verdict.status == "too_long" for verdict in failures):
+            return Outcome(0.0, "too_long", named)
+        if failures:
+            failure = min(failures, key=lambda verdict: verdict.status == "error")
+            status: Status = "error" if failure.status == "error" else "unreadable"
+            return Outcome(None, status, named, failure.error)
+        total = sum(part.weight * score for part, score in scores)
+        return Outcome(
+            total / sum(part.weight for part, _ in scores) * self._kept(sample), "ok", named
+        )
+
+    def criteria_named(self, name: str) -> list[Criterion]:
+        """The judge's own criteria win over the recipes."""
+        if is_criterion_file(name):
+            return load_criteria(name)
+        own = {normalise(criterion.name) for criterion in self._known}
+        recipe = None if normalise(name) in own else self._recipes.get(normalise(name))
+        if recipe and normalise(recipe.name) not in own:
+            return [recipe]
+        return [criterion_named(recipe.name if recipe else name, self._known)]
+
+    def _parts(self, term: Term, **role: Any) -> list[Part]:
+        if not isinstance(term, str):
+            return [Part(term, **role)]
+        criteria = self.criteria_named(term)
+        thinking = normalise(term) == REASONING and normalise(criteria[0].name) != REASONING
+        return [Part(criterion, on_thinking=thinking, **role) for criterion in criteria]
+
+    def _of_row(self, columns: Mapping[str, Any]) -> list[Criterion]:
+        listed = columns.get("criteria")
+        if listed is None or isinstance(listed, str):
+            listed = [listed or columns] if listed or columns.get("criteria_name") else []
+        return [self._described(item) for item in listed]
+
+    def _described(self, item: Any) -> Criterion:
+        if isinstance(item, Mapping) and not is_blank(item.get("rubrics")):
+            own = own_criterion(item)
+            silent = is_blank(item.get("higher_is_better"))
+            alike = (c for c in self._known if (c.name, c.rubric) == (own.name, own.rubric))
+            return next(alike, own) if silent else own
+        name = item.get("criteria_name") if isinstance(item, Mapping) else item
+        if not isinstance(name, str):
+            raise InputError("A row's criterion is a name, or `criteria_name` with `rubrics`.")
+        return criterion_named(name, self._known)
+
+    def _kept(self, sample: Sample) -> float:
+        """The share of the reward that the length penalty leaves."""
+        if self._limits is None:
+            return 1.0
+        (start, end), length = self._limits, len(sample.answer) + len(sample.thinking or "")
+        return min(1.0, max(0.0, (end - length) / (end - start)))
+
+
+def _ruled(part: Part, sample: Sample) -> float:
+    assert not isinstance(part.term, Criterion)
+    value = part.term(sample)
+    if value is None or not 0 <= value <= 1:
+        raise InputError(f"The rule {part.name} gave {value!r}; a rule gives 0 to 1.")
+    return float(value)
+
+
+def flattened(outcomes: Sequence[Outcome]) -> dict[str, list[float]]:
+    """Each part's scores."""
+    scores: dict[str, list[float]] = {}
+    for outcome in outcomes:
+        for name, score in outcome.parts.items():
+            scores.setdefault(name, []).append(score)
+    return scores

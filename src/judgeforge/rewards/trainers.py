@@ -1,0 +1,98 @@
+"""The reward as verl and OpenRLHF call it: one sample at a time, from many threads."""
+
+import json
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from judgeforge.core.errors import InputError
+from judgeforge.core.files import read_yaml
+from judgeforge.rewards.build import judge_reward
+from judgeforge.rewards.gathering import Gatherer
+from judgeforge.rewards.objective import Outcome
+from judgeforge.rewards.reward import JudgeReward
+from judgeforge.rewards.samples import completion_in, sample_of
+
+CONFIG_VARIABLE = "JUDGEFORGE_REWARD"
+_rewards: dict[str, JudgeReward] = {}
+_loading = threading.Lock()
+
+
+def shared_reward(settings: Mapping[str, Any]) -> JudgeReward:
+    """One for each process and settings: those given, or those in the file of `CONFIG_VARIABLE`."""
+    key = json.dumps(settings, default=_plain, sort_keys=True)
+    with _loading:
+        if key not in _rewards:
+            file = os.environ.get(CONFIG_VARIABLE)
+            values = json.loads(key) or (read_yaml(Path(file)) if file else None)
+            if not isinstance(values, dict) or "judge" not in values:
+                raise InputError(
+                    f"Name the `judge`, in the YAML file that {CONFIG_VARIABLE} names."
+                )
+            reward = judge_reward(**values)
+            reward.scorer = Gatherer(reward.scorer)
+            _rewards[key] = reward
+        return _rewards[key]
+
+
+def _plain(value: Any) -> Any:
+    """Hydra's mappings and lists are no dicts or lists."""
+    return dict(value) if isinstance(value, Mapping) else list(value)
+
+
+def verl_score(
+    data_source: str,
+    solution_str: str,
+    ground_truth: Any,
+    extra_info: Mapping[str, Any] | None = None,
+    reward_router_address: Any = None,
+    reward_model_tokenizer: Any = None,
+    **settings: Any,
+) -> dict[str, float]:
+    """verl passes no prompt, so the data set must repeat it in `extra_info`."""
+    info = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in (extra_info or {}).items()}
+    prompt = next(
+        (info[key] for key in ("prompt", "question", "instruction") if info.get(key)), None
+    )
+    if prompt is None:
+        raise InputError(f"Put the prompt in extra_info['prompt']; it has {list(info)}.")
+    reward = shared_reward(settings)
+    sample = sample_of(prompt, solution_str, _reference(ground_truth) | info, reward.thinks)
+    (value,), outcomes = reward.rate([sample])
+    return {"score": value, **_flags(outcomes)}
+
+
+def openrlhf_rewards(
+    reward: JudgeReward,
+    queries: Sequence[str],
+    prompts: Sequence[str],
+    labels: Sequence[Any] | None,
+) -> dict[str, Any]:
+    if not len(queries) == len(prompts) == len(labels or queries):
+        raise InputError("each query needs one prompt, and one label if there are labels")
+    samples = [
+        sample_of(prompt, completion_in(query, prompt), _reference(label), reward.thinks)
+        for query, prompt, label in zip(
+            queries, prompts, labels or [None] * len(queries), strict=True
+        )
+    ]
+    values, outcomes = reward.rate(samples)
+    return {"rewards": values, "scores": values, "extra_logs": _flags(outcomes)}
+
+
+def _reference(label: Any) -> dict[str, Any]:
+    return {"reference_answer": label} if isinstance(label, str | int | float) else {}
+
+
+def _flags(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    """Both trainers need the same keys from every call."""
+    count = max(1, len(outcomes))
+    return {
+        "judge_failed": sum(outcome.value is None for outcome in outcomes) / count,
+        **{
+            f"judge_{status}": sum(outcome.status == status for outcome in outcomes) / count
+            for status in ("empty", "unclosed", "too_long", "gated")
+        },
+    }

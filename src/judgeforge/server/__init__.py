@@ -1,0 +1,1 @@
+"""`serve`: a judge over HTTP."""
