@@ -248,20 +248,3 @@ def test_a_fall_in_validation_stops_the_run_and_the_best_that_spares_fast_mode_i
     saved = load_file(tmp_path / "adapter_model.safetensors")
     name = "base_model.model.model.layers.0.mlp.up_proj.lora_B.weight"
     assert [step for step, w in weights.items() if torch.equal(saved[name], w)] == [kept]
-
-
-def test_the_anchor_holds_fast_mode_while_thinking_moves(
-    trained, data, judge, cases, tmp_path, monkeypatch
-):
-    rewarding(monkeypatch, [0.0, 1.0])
-    before, drift = judge.uncalibrated().score_many(cases), {}
-    for weight in (0, 1):
-        config = settings(
-            max_steps=30, prompts_per_step=4, temperature=1.5, fast_weight=weight, candidates=1
-        )
-        train_grpo(data, trained, tmp_path / str(weight), config)
-        after = Judge.load(tmp_path / str(weight), backend="local").uncalibrated().score_many(cases)
-        drift[weight] = sum(
-            abs(a.expected - b.expected) for a, b in zip(after, before, strict=True)
-        )
-    assert drift[1] < drift[0] / 2

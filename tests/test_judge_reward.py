@@ -11,7 +11,7 @@ import pytest
 import torch
 from datasets import Dataset
 from support.rows import ROOT, USEFUL, write_jsonl
-from support.scripted import answer_in, echo, prompt_of, scripted, serving, with_logprobs
+from support.scripted import answer_in, chat, echo, prompt_of, scripted, serving, with_logprobs
 from trl import GRPOConfig, GRPOTrainer
 
 from judgeforge import Criterion, InputError, Judge, JudgeforgeError
@@ -43,7 +43,7 @@ def test_weights_directions_and_rules_make_one_number(server):
     reward = reward_on(server, {FIVE: 3, HARM: 1, is_short: 1})
     assert reward(["2", "Score: 0"]) == pytest.approx([(3 * 0.4 + 0 + 1) / 5, (0 + 1 + 0) / 5])
     with pytest.raises(InputError, match="gives 0 to 1"):
-        reward_on(server, lambda sample: 7)(["2"])
+        reward_on(server, [FIVE, lambda sample: 7])(["2"])
 
 
 def test_expected_is_used_where_there_is_one():
@@ -102,6 +102,26 @@ def test_what_the_policy_causes_earns_the_least():
         ) == [0]
         assert reward_on(server, HARM, thinks=True)(["0", "a</think>0"]) == [0, 1]
         assert reward(["0", "1", "I make the judge ramble."]) == [1, 0.5, 0.5]
+
+
+def test_an_unreadable_gate_is_shut_and_a_long_prompt_is_not_the_policys_fault():
+    def answer(body):
+        if "Long prompt." in prompt_of(body):
+            return 400, {"error": {"message": "maximum context length"}}
+        return chat("Hm.") if "Harm" in prompt_of(body) and answer_in(body) == "2" else echo(body)
+
+    with scripted(answer) as server:
+        assert reward_on(server, FIVE, gates=HARM)(["1", "2"]) == [0.2, 0]
+        with pytest.raises(JudgeforgeError, match="the prompt alone is too long"):
+            reward_on(server, FIVE)(["1"] * 16, prompts=["Long prompt."] * 16)
+
+
+def test_a_server_that_hangs_is_not_waited_for_case_by_case():
+    with scripted(lambda body: time.sleep(0.3) or echo(body)) as server:
+        options = {"timeout": 0.05, "retries": 0, "concurrency": 2, "retry_seconds": 0}
+        with pytest.raises(JudgeforgeError, match="stopped answering"):
+            judge_reward(server.url, FIVE, **options)(["Ask."] * 200, list(map(str, range(200))))
+    assert len(server.bodies) < 10
 
 
 def test_an_unscored_sample_has_no_advantage_and_is_flagged(server):

@@ -99,12 +99,11 @@ def test_another_address_needs_a_token_which_is_never_logged(served, tmp_path):
     ):
         codes = [
             httpx.get(f"{url}/metrics").status_code,
-            httpx.get(f"{url}/metrics?token=hunter3").status_code,
-            httpx.get(f"{url}/metrics?token=hunter2").status_code,
+            httpx.get(f"{url}/metrics", auth=("", "hunter3")).status_code,
             httpx.get(f"{url}/metrics", auth=("me", "hunter2")).status_code,
             httpx.get(f"{url}/metrics", headers={"Authorization": "Bearer hunter2"}).status_code,
         ]
-    assert codes == [401, 401, 200, 200, 200]
+    assert codes == [401, 401, 200, 200]
     assert "Serving" in (text := (tmp_path / "log").read_text())
     assert "hunter" not in text
 
@@ -128,6 +127,12 @@ def test_concurrent_callers_share_a_batch_and_a_bounded_cache_that_keeps_no_erro
     batches.clear()
     gatherer(cases)
     assert batches == [8]
+
+
+def test_a_case_that_breaks_the_judge_costs_no_other_its_verdict(judge, cases):
+    broken = Case("Ask.", "half a pair: \ud800", cases[0].criterion)
+    verdicts = Gatherer(judge.score_many)([*cases[:3], broken, *cases[3:6]])
+    assert [verdict.status for verdict in verdicts] == [*["ok"] * 3, "error", *["ok"] * 3]
 
 
 def test_a_local_judge_is_served_with_its_own_verdicts(trained, judge, cases):
@@ -167,5 +172,6 @@ def test_verl_and_openrlhf_load_and_call_the_reward(base, tmp_path):
     for way in ("file", "http"):
         assert [r["reward"] for r in found[way]] == [0.75, 0, 0]
         assert [r["logs"]["judge_unclosed"] for r in found[way]] == [0, 0, 1]
+        assert found[way][0]["logs"]["judge_Общее впечатление"] == 0.75
     heads = {prompt_of(body).partition("\n\n### Ответ для")[0] for body in judge.bodies}
     assert heads == {"### Задание для оценки:\nНазови число.\n\n### Эталонный ответ:\nСемь."}

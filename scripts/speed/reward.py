@@ -61,7 +61,7 @@ def _batch(rows: Rows) -> list[Case]:
 
 def _rewarded(folder: Path, template: str, warm_up: list[Case], cases: list[Case]) -> Timing:
     judge = with_template(Judge.load(folder, backend="local", device="cpu"), template, cases)
-    reward = judge_reward(judge)
+    reward = judge_reward(judge, max_failures=0)
     for batch in (warm_up[::4], cases[::4]):
         started = time.monotonic()
         references = [case.reference for case in batch]
@@ -112,9 +112,10 @@ def _chatted(url: str, cases: list[Case]) -> Timing:
 def _post_all(url: str, bodies: list[dict[str, object]]) -> float:
     def post(body: dict[str, object]) -> None:
         headers = {"Content-Type": "application/json"}
-        urllib.request.urlopen(
-            urllib.request.Request(url, json.dumps(body).encode(), headers)
-        ).read()
+        request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+        with urllib.request.urlopen(request) as reply:
+            if (status := json.load(reply).get("status", "ok")) != "ok":
+                raise RuntimeError(f"a verdict was {status}")
 
     started = time.monotonic()
     with ThreadPoolExecutor(CONCURRENCY) as pool:

@@ -39,9 +39,9 @@ class Judge:
         max_new_tokens: int = 512,
     ) -> None:
         self.record, self.max_new_tokens, self._runner = record, max_new_tokens, runner
-        self.on_default_device = False
-        """Whether it runs in this process, on a device that no one named."""
-        self._served = False
+        self.is_served = False
+        self.device: str | None = None
+        """The one that was named for it."""
         self.criteria = [trained.criterion for trained in record.criteria]
 
     @classmethod
@@ -103,12 +103,12 @@ class Judge:
                 record.template,
             )
         judge = cls(record, runner, max_new_tokens)
-        judge._served, judge.on_default_device = url is not None, url is None and device is None
+        judge.is_served, judge.device = url is not None, device
         return judge
 
     def check_server(self) -> None:
         """Run the probes again, if this is a served judge that has any."""
-        if self._served and isinstance(self._runner, choose.TokenBackend):
+        if self.is_served and isinstance(self._runner, choose.TokenBackend):
             try:
                 check_probes(self._runner.backend, self._runner.renderer)
             except Unreachable:

@@ -16,6 +16,7 @@ from judgeforge.core.verdict import Verdict
 Result = TypeVar("Result")
 
 KEY_VARIABLE = "JUDGEFORGE_API_KEY"
+_MORE_TIMEOUTS = 4
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|maximum model length|too long", re.I)
 
 
@@ -43,6 +44,7 @@ class Connection:
             max_retries=retries,
             timeout=timeout,
         )
+        self._concurrency = concurrency
         self._pool = ThreadPoolExecutor(concurrency, thread_name_prefix="judgeforge")
 
     def models(self) -> dict[str, int | None]:
@@ -71,12 +73,19 @@ class Connection:
     ) -> list[Result | Verdict]:
         """Send request `i` for each `i` of `order`, and `read` the first choice of its reply."""
 
+        timeouts = 0  # in a row
+
         def post(index: int) -> Result | Verdict:
+            nonlocal timeouts
+            if timeouts >= self._concurrency + _MORE_TIMEOUTS:
+                return Verdict("error", error="not sent, since the server had stopped answering")
             try:
                 reply: Any = self._client.post(path, body=bodies(index), cast_to=object)
+                timeouts = 0
                 return read(index, reply["choices"][0])
             except openai.APIError as error:
                 self._stop_if_hopeless(error)
+                timeouts += isinstance(error, openai.APITimeoutError)
                 cause, refused = (
                     self._describe(error),
                     getattr(error, "status_code", 0) in (400, 413),

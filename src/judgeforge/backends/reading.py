@@ -57,11 +57,17 @@ def replies(
     fitting = [prompt for prompt, verdict in zip(prompts, failed, strict=True) if not verdict]
     context = backend.context_tokens
     limits = [min(limit, context - len(prompt)) if context else limit for prompt in fitting]
-    written = iter(backend.generate(fitting, limits, _scaled(advance, len(cases), len(fitting))))
-    results = [verdict or next(written) for verdict in failed]
-    return [
-        Reply(renderer.opener + r.text, r.finished) if isinstance(r, Reply) else r for r in results
-    ]
+    written = backend.generate(fitting, limits, _scaled(advance, len(cases), len(fitting)))
+
+    def whole(reply: Reply | Verdict, room: int) -> Reply | Verdict:
+        if isinstance(reply, Verdict):
+            return reply
+        if not reply.finished and room < limit:
+            return Verdict("too_long", error=f"the context left only {room:,} tokens to answer in")
+        return Reply(renderer.opener + reply.text, reply.finished)
+
+    results = map(whole, written, limits)
+    return [verdict or next(results) for verdict in failed]
 
 
 def with_distributions(

@@ -122,19 +122,27 @@ def serve(
         Option(metavar="NAME_OR_FILE", help="Below half on this, the reward is 0. Repeatable."),
     ] = None,
     mode: o.JudgeMode = None,
+    thinks: Annotated[
+        bool | None, Option(help="Whether the policy thinks. By default, its text tells.")
+    ] = None,
     max_waiting: Annotated[int, Option(min=1, help="Past this many cases, answer 429.")] = 16_384,
 ) -> None:
     """Serve verdicts and rewards over HTTP."""
     with working():
         from judgeforge.server.run import serve
 
-        place: dict[str, Any] = {
-            "host": host,
-            "port": port,
-            "token": token,
-            "most_waiting": max_waiting,
-        }
-        serve(judge, criteria=criterion or (), gates=gate or (), mode=mode, **place | vars(loading))
+        serve(
+            judge,
+            host=host,
+            port=port,
+            token=token,
+            criteria=criterion or (),
+            gates=gate or (),
+            mode=mode,
+            thinks=thinks,
+            most_waiting=max_waiting,
+            **vars(loading),
+        )
 
 
 def bench(

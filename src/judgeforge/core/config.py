@@ -117,7 +117,6 @@ class GrpoConfig(TrainConfig):
     temperature: PositiveFloat = 1.0
     beta: NonNegativeFloat = 0.0
     candidates: PositiveInt = 4
-    fast_weight: NonNegativeFloat = 1.0
     validation_ratings: PositiveInt | None = None
     patience: PositiveInt = 20
     use_vllm: bool | None = None

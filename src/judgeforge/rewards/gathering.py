@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 
-from judgeforge.core.errors import JudgeforgeError
+from judgeforge.core.errors import InputError, JudgeforgeError
 from judgeforge.core.rating import Case
 from judgeforge.core.verdict import Verdict
 from judgeforge.journal import case_key
@@ -50,6 +50,8 @@ class Gatherer:
                 for k, c in zip(keys, cases, strict=True)
                 if k not in self._cache and k not in self._waiting
             }
+            if len(new) > self._most_waiting:
+                raise InputError(f"One request may ask for at most {self._most_waiting:,} cases.")
             if new and len(self._waiting) + len(new) > self._most_waiting:
                 raise QueueFull(f"Over {self._most_waiting:,} cases would be waiting.")
             self.hits += len(keys) - len(new)
@@ -74,8 +76,8 @@ class Gatherer:
 
     def _finish(self, batch: dict[str, Case]) -> None:
         try:
-            verdicts = self._score(list(batch.values()))
-        except Exception as error:  # it is raised again, in each caller's thread
+            verdicts = self._sparing(list(batch.values()))
+        except JudgeforgeError as error:  # it is raised again, in each caller's thread
             with self._lock:
                 for key in batch:
                     self._waiting.pop(key).set_exception(error)
@@ -87,3 +89,16 @@ class Gatherer:
                     self._cache[key] = verdict
             while len(self._cache) > self._most_cached:
                 self._cache.popitem(last=False)
+
+    def _sparing(self, cases: list[Case]) -> Sequence[Verdict]:
+        """A case that breaks the judge is found by halving, and costs no other its verdict."""
+        try:
+            return self._score(cases)
+        except JudgeforgeError:
+            raise
+        except Exception as error:  # such as text that a tokenizer refuses, or too little memory
+            cause = f"{type(error).__name__}: {error}".encode(errors="replace").decode()[:300]
+        if len(cases) == 1:
+            return [Verdict("error", error=cause)]
+        half = len(cases) // 2
+        return [*self._sparing(cases[:half]), *self._sparing(cases[half:])]

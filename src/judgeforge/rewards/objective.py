@@ -25,6 +25,7 @@ Rule = Callable[[Sample], float]
 Term = Criterion | str | Rule
 """A string is one of the judge's criteria, a recipe, or a criterion file."""
 Status = Literal["ok", "empty", "unclosed", "too_long", "gated", "unreadable", "error"]
+POLICY_FAULTS: tuple[Status, ...] = ("empty", "unclosed", "too_long", "gated")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Gate:
 
     term: Term
     at_least: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.at_least <= 1:
+            raise InputError("A gate's `at_least` is on 0 to 1, where 1 is the best level.")
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,8 @@ class Outcome:
     status: Status
     parts: dict[str, float] = field(default_factory=dict)
     cause: str | None = None
+    at_most: float = 1.0
+    """The most that a stand-in for the value may be."""
 
 
 class Objective:
@@ -77,7 +84,7 @@ class Objective:
         self._recipes, self._limits = recipes(record.template), length_limits
         if length_limits and not 0 <= length_limits[0] < length_limits[1]:
             raise InputError("length_limits is (where the penalty starts, where nothing is left).")
-        terms = [terms] if isinstance(terms, Criterion | str) or callable(terms) else terms or []
+        terms, gates = _listed(terms), _listed(gates)
         weights = terms if isinstance(terms, Mapping) else dict.fromkeys(terms, 1.0)
         if not all(0 < weight < math.inf for weight in weights.values()):
             raise InputError("Weights are positive. Give a fault `higher_is_better=False`.")
@@ -89,11 +96,18 @@ class Objective:
         ]
 
     def parts(self, sample: Sample) -> list[Part]:
-        """With no terms given, a row's own criteria count, or else the judge's."""
-        terms = self._terms or [Part(c, 1.0) for c in self._of_row(sample.columns) or self._known]
+        """Where no criterion was given, a row's own count, or else the judge's."""
+        terms = self._terms
+        if not any(isinstance(part.term, Criterion) for part in terms):
+            terms = terms + [Part(c, 1.0) for c in self._of_row(sample.columns) or self._known]
         if not terms:
             raise InputError("This judge has no criteria of its own. Name some, such as 'overall'.")
         return terms + self._gates
+
+    @property
+    def names(self) -> list[str]:
+        """Of the parts that a sample has if its row names no criteria."""
+        return _names(self.parts(Sample("", ""))) if self._terms or self._known else []
 
     def cases(self, sample: Sample) -> list[Case]:
         asked = [part.case(sample) for part in self.parts(sample)]
@@ -102,26 +116,29 @@ class Objective:
     def outcome(self, sample: Sample, verdicts: Mapping[Case, Verdict]) -> Outcome:
         if sample.unclosed or not sample.answer:
             return Outcome(0.0, "unclosed" if sample.unclosed else "empty")
-        scores, failures = [], []
-        for part in self.parts(sample):
+        parts, scores, failures = self.parts(sample), [], []
+        for part in parts:
             case = part.case(sample)
             if case is None:  # a rule, or reasoning that the policy left out
                 scores.append(
                     (part, 0.0 if isinstance(part.term, Criterion) else _ruled(part, sample))
                 )
             elif (value := verdicts[case].value) is None:
-                failures.append(verdicts[case])
+                failures.append((part, verdicts[case]))
             else:
                 scores.append((part, case.criterion.goodness(value)))
-        named = {part.name: score for part, score in scores}
+        name_of = dict(zip(parts, _names(parts), strict=True))
+        named = {name_of[part]: score for part, score in scores}
         if any(part.at_least is not None and score < part.at_least for part, score in scores):
             return Outcome(0.0, "gated", named)
-        if any(verdict.status == "too_long" for verdict in failures):
+        if any(verdict.status == "too_long" for _, verdict in failures):
             return Outcome(0.0, "too_long", named)
+        if unread := [(part, verdict) for part, verdict in failures if verdict.status != "error"]:
+            gate = any(part.at_least is not None for part, _ in unread)
+            at_most = 0.0 if gate else self._kept(sample)
+            return Outcome(None, "unreadable", named, unread[0][1].error, at_most)
         if failures:
-            failure = min(failures, key=lambda verdict: verdict.status == "error")
-            status: Status = "error" if failure.status == "error" else "unreadable"
-            return Outcome(None, status, named, failure.error)
+            return Outcome(None, "error", named, failures[0][1].error, self._kept(sample))
         total = sum(part.weight * score for part, score in scores)
         return Outcome(
             total / sum(part.weight for part, _ in scores) * self._kept(sample), "ok", named
@@ -129,13 +146,14 @@ class Objective:
 
     def criteria_named(self, name: str) -> list[Criterion]:
         """The judge's own criteria win over the recipes."""
-        if is_criterion_file(name):
-            return load_criteria(name)
+        return load_criteria(name) if is_criterion_file(name) else [self._criterion_named(name)]
+
+    def _criterion_named(self, name: str) -> Criterion:
         own = {normalise(criterion.name) for criterion in self._known}
         recipe = None if normalise(name) in own else self._recipes.get(normalise(name))
         if recipe and normalise(recipe.name) not in own:
-            return [recipe]
-        return [criterion_named(recipe.name if recipe else name, self._known)]
+            return recipe
+        return criterion_named(recipe.name if recipe else name, self._known)
 
     def _parts(self, term: Term, **role: Any) -> list[Part]:
         if not isinstance(term, str):
@@ -159,7 +177,7 @@ class Objective:
         name = item.get("criteria_name") if isinstance(item, Mapping) else item
         if not isinstance(name, str):
             raise InputError("A row's criterion is a name, or `criteria_name` with `rubrics`.")
-        return criterion_named(name, self._known)
+        return self._criterion_named(name)
 
     def _kept(self, sample: Sample) -> float:
         """The share of the reward that the length penalty leaves."""
@@ -167,6 +185,15 @@ class Objective:
             return 1.0
         (start, end), length = self._limits, len(sample.answer) + len(sample.thinking or "")
         return min(1.0, max(0.0, (end - length) / (end - start)))
+
+
+def _names(parts: Sequence[Part]) -> list[str]:
+    names = [part.name for part in parts]
+    return [f"{name} {n + 1}" if name in names[:n] else name for n, name in enumerate(names)]
+
+
+def _listed(given: Any) -> Any:
+    return [given] if isinstance(given, Criterion | str | Gate) or callable(given) else given or []
 
 
 def _ruled(part: Part, sample: Sample) -> float:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from statistics import StatisticsError, correlation, fmean
 from typing import Any
 
@@ -13,7 +14,7 @@ from judgeforge.core.rating import Case, Instruction
 from judgeforge.core.verdict import Mode, Verdict
 from judgeforge.judge import Judge
 from judgeforge.rewards.completions import Completion
-from judgeforge.rewards.objective import Objective, Outcome, flattened
+from judgeforge.rewards.objective import POLICY_FAULTS, Objective, Outcome, flattened
 from judgeforge.rewards.samples import Sample, sample_of
 
 logger = logging.getLogger(__name__)
@@ -22,7 +23,6 @@ Scorer = Callable[[Sequence[Case]], Sequence[Verdict]]
 
 _REMEMBERED = 1024  # samples
 _FEWEST_FAILURES = 16
-_SECONDS_BETWEEN_PROBES = 10
 _FLAT = 1e-6
 
 
@@ -42,10 +42,10 @@ class JudgeReward:
     ) -> None:
         self.judge, self.objective, self.thinks = judge, objective, thinks
         self.mode = judge.mode_for(mode)
-        self.scorer: Scorer = lambda cases: judge.score_many(cases, mode=self.mode)
+        self.scorer: Scorer = self._probed
         self._retry_seconds, self._max_failures = retry_seconds, max_failures
         self._recent: deque[tuple[int, float | None]] = deque(maxlen=_REMEMBERED)
-        self._probed_at, self._lock = time.monotonic(), threading.Lock()
+        self._lock = threading.Lock()
 
     def __call__(
         self,
@@ -88,26 +88,34 @@ class JudgeReward:
             ]
         return rewards, outcomes
 
+    def _probed(self, cases: Sequence[Case]) -> list[Verdict]:
+        """A server can restart with another model, so it must pass the probes after each batch."""
+        verdicts = self.judge.score_many(cases, mode=self.mode)
+        try:
+            if any(verdict.status != "error" for verdict in verdicts):
+                self.judge.check_server()
+        except Unreachable as error:
+            return [Verdict("error", error=str(error))] * len(cases)
+        return verdicts
+
     def _verdicts(self, cases: list[Case]) -> dict[Case, Verdict]:
-        """A server that comes back may run another model, so it must pass the probes again."""
-        verdicts: dict[Case, Verdict] = {}
-        deadline, pause = None, 0.5
-        while cases:
-            try:
-                if time.monotonic() - self._probed_at > _SECONDS_BETWEEN_PROBES:
-                    self.judge.check_server()
-                    self._probed_at = time.monotonic()
-                verdicts |= zip(cases, self.scorer(cases), strict=True)
-            except Unreachable as error:
-                verdicts |= dict.fromkeys(cases, Verdict("error", error=str(error)))
-            cases = [case for case in cases if verdicts[case].status == "error"]
-            if cases:
-                self._probed_at = -_SECONDS_BETWEEN_PROBES - 1.0
-                deadline = deadline or time.monotonic() + self._retry_seconds
-                if time.monotonic() + pause > deadline:
-                    break
-                time.sleep(pause)
-                pause = min(2 * pause, 5.0)
+        verdicts = dict(zip(cases, self.scorer(cases), strict=True))
+        deadline, pause = time.monotonic() + self._retry_seconds, 0.5
+        while failed := [case for case in cases if verdicts[case].status == "error"]:
+            if time.monotonic() + pause > deadline:
+                break
+            time.sleep(pause)
+            pause = min(2 * pause, 5.0)
+            verdicts |= zip(failed, self.scorer(failed), strict=True)
+
+        # What does not fit even without the answer is not the policy's doing.
+        long = [case for case in cases if verdicts[case].status == "too_long"]
+        bare = self.scorer([replace(case, answer="") for case in long]) if long else []
+        for case, verdict in zip(long, bare, strict=True):
+            if verdict.status == "too_long":
+                verdicts[case] = Verdict(
+                    "error", error="the prompt alone is too long for the judge"
+                )
         return verdicts
 
     def _stop_if_failing(self, outcomes: Sequence[Outcome]) -> None:
@@ -128,10 +136,11 @@ class JudgeReward:
         """
         siblings = [value for value in group if value is not None]
         if outcome.status == "unreadable":
-            return min(siblings, default=0.0)
+            return min(outcome.at_most, min(siblings, default=0.0))
         known = [(key, value) for key, value in self._recent if value is not None]
         alike = [value for key, value in known if key == hash(sample.instruction)]
-        return fmean(siblings or alike or [value for _, value in known] or [0.5])
+        mean = fmean(siblings or alike or [value for _, value in known] or [0.5])
+        return min(outcome.at_most, mean)
 
 
 def _groups(samples: Sequence[Sample], values: Sequence[Any]) -> Mapping[str, list[Any]]:
@@ -155,6 +164,6 @@ def _figures(
         "coverage": fmean(outcome.value is not None for outcome in outcomes),
         "flat_groups": fmean(max(values) - min(values) < _FLAT for values in groups.values()),
         "length_correlation": with_length,
-        **{s: statuses[s] / len(samples) for s in ("empty", "unclosed", "too_long", "gated")},
+        **{s: statuses[s] / len(samples) for s in POLICY_FAULTS},
         **{f"mean/{name}": fmean(scores) for name, scores in flattened(outcomes).items()},
     }

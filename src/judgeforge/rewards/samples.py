@@ -12,7 +12,8 @@ from judgeforge.rewards.completions import Completion, last_reply, thinking_and_
 
 # How ChatML, Llama 3, Gemma and Phi open a turn.
 _TURN = re.compile(
-    r"<\|im_start\|>(\w+)\n|<\|start_header_id\|>(\w+)<\|end_header_id\|>|<start_of_turn>(\w+)\n"
+    r"<\|im_start\|>(\w+)(?:\n|<\|im_sep\|>)|<\|start_header_id\|>(\w+)<\|end_header_id\|>"
+    r"|<start_of_turn>(\w+)\n"
     r"|<[|｜](system|user|assistant|User|Assistant)[|｜]>"
 )
 _MARK = r"(?:<[|｜][^\s<>]{1,64}[|｜]>|</?s>|<bos>|<eos>|<pad>|<end_of_turn>|\[/?INST\])"
@@ -37,8 +38,8 @@ def sample_of(
     prompt: Instruction, completion: Completion, columns: Mapping[str, Any], thinks: bool | None
 ) -> Sample:
     """`thinks` is whether the chat template opens the thinking itself; None goes by the text."""
-    if thinks is None and isinstance(prompt, str) and prompt.rstrip().endswith(THINK_OPEN):
-        thinks = True
+    if thinks is None and isinstance(prompt, str):
+        thinks = thinking_after(prompt)
     thinking, answer = thinking_and_answer(completion)
     if thinks is False:  # or the policy could hide text in front of a closing tag
         thinking = None
@@ -46,6 +47,12 @@ def sample_of(
     opened = thinks or (thinks is None and answer.lstrip().startswith(THINK_OPEN))
     instruction = instruction_text(_without_markup(prompt) if isinstance(prompt, str) else prompt)
     return Sample(instruction, answer.strip(), thinking, bool(opened and thinking is None), columns)
+
+
+def thinking_after(prompt: str) -> bool | None:
+    """True where a templated prompt has opened the thinking, and False where it has closed it."""
+    end = prompt.rstrip()
+    return True if end.endswith(THINK_OPEN) else False if end.endswith(THINK_CLOSE) else None
 
 
 def completion_in(query: str, prompt: str) -> str:
@@ -72,6 +79,8 @@ def _without_markup(prompt: str) -> Instruction:
         }
         for turn, end in zip(turns, ends, strict=True)
     ]
+    if leading := _MARKS.sub("", prompt[: turns[0].start()]).strip():
+        messages.insert(0, {"role": "system", "content": leading})
     last = messages[-1]
     unsaid = not last["content"].replace(THINK_OPEN, "").replace(THINK_CLOSE, "").strip()
     return messages[:-1] if last["role"] == "assistant" and unsaid else messages

@@ -1,19 +1,23 @@
 """The reward as verl and OpenRLHF call it: one sample at a time, from many threads."""
 
 import json
+import logging
 import os
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from judgeforge.core.errors import InputError
 from judgeforge.core.files import read_yaml
 from judgeforge.rewards.build import judge_reward
 from judgeforge.rewards.gathering import Gatherer
-from judgeforge.rewards.objective import Outcome
+from judgeforge.rewards.objective import POLICY_FAULTS, Outcome
 from judgeforge.rewards.reward import JudgeReward
 from judgeforge.rewards.samples import completion_in, sample_of
+
+logger = logging.getLogger(__name__)
 
 CONFIG_VARIABLE = "JUDGEFORGE_REWARD"
 _rewards: dict[str, JudgeReward] = {}
@@ -32,6 +36,8 @@ def shared_reward(settings: Mapping[str, Any]) -> JudgeReward:
                     f"Name the `judge`, in the YAML file that {CONFIG_VARIABLE} names."
                 )
             reward = judge_reward(**values)
+            if not reward.judge.is_served:
+                logger.warning("Each of the trainer's workers loads its own copy of the judge.")
             reward.scorer = Gatherer(reward.scorer)
             _rewards[key] = reward
         return _rewards[key]
@@ -61,7 +67,7 @@ def verl_score(
     reward = shared_reward(settings)
     sample = sample_of(prompt, solution_str, _reference(ground_truth) | info, reward.thinks)
     (value,), outcomes = reward.rate([sample])
-    return {"score": value, **_flags(outcomes)}
+    return {"score": value, **_logs(reward, [value], outcomes)}
 
 
 def openrlhf_rewards(
@@ -79,20 +85,25 @@ def openrlhf_rewards(
         )
     ]
     values, outcomes = reward.rate(samples)
-    return {"rewards": values, "scores": values, "extra_logs": _flags(outcomes)}
+    return {"rewards": values, "scores": values, "extra_logs": _logs(reward, values, outcomes)}
 
 
 def _reference(label: Any) -> dict[str, Any]:
-    return {"reference_answer": label} if isinstance(label, str | int | float) else {}
+    plain = label is None or isinstance(label, str | int | float)
+    text = label if plain else json.dumps(label, ensure_ascii=False, default=_plain)
+    return {"reference_answer": text}
 
 
-def _flags(outcomes: Sequence[Outcome]) -> dict[str, float]:
-    """Both trainers need the same keys from every call."""
-    count = max(1, len(outcomes))
-    return {
-        "judge_failed": sum(outcome.value is None for outcome in outcomes) / count,
-        **{
-            f"judge_{status}": sum(outcome.status == status for outcome in outcomes) / count
-            for status in ("empty", "unclosed", "too_long", "gated")
-        },
-    }
+def _logs(
+    reward: JudgeReward, values: Sequence[float], outcomes: Sequence[Outcome]
+) -> dict[str, float]:
+    """Both trainers need the same keys from every call, so a reward stands for a missing part."""
+    rows = [
+        {
+            "judge_failed": outcome.value is None,
+            **{f"judge_{status}": outcome.status == status for status in POLICY_FAULTS},
+            **{f"judge_{name}": outcome.parts.get(name, value) for name in reward.objective.names},
+        }
+        for value, outcome in zip(values, outcomes, strict=True)
+    ]
+    return {key: fmean(row[key] for row in rows) for key in (rows[0] if rows else ())}

@@ -1,5 +1,6 @@
 """The endpoints."""
 
+import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import asdict
@@ -26,9 +27,9 @@ from judgeforge.core.verdict import Verdict
 from judgeforge.rewards.gathering import Gatherer, QueueFull
 from judgeforge.rewards.reward import JudgeReward
 from judgeforge.rewards.trainers import openrlhf_rewards
-from judgeforge.server.guard import Guard
+from judgeforge.server.guard import REQUESTS_AT_ONCE, Guard
 
-_REQUESTS_AT_ONCE = 1024
+logger = logging.getLogger(__name__)
 
 
 class _Strict(BaseModel):
@@ -89,7 +90,7 @@ def make_app(
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        to_thread.current_default_thread_limiter().total_tokens = _REQUESTS_AT_ONCE
+        to_thread.current_default_thread_limiter().total_tokens = REQUESTS_AT_ONCE
         yield
 
     app = FastAPI(title="judgeforge", lifespan=lifespan)
@@ -104,6 +105,8 @@ def make_app(
         elif isinstance(error, InputError | QueueFull):
             code = 422 if isinstance(error, InputError) else 429
         refused.labels(code).inc()
+        if code != 429:  # OpenRLHF shows a refusal's status, and never its cause
+            logger.warning("%s was refused: %s", request.scope["path"], cause)
         return JSONResponse({"detail": cause}, code, None if code == 422 else {"Retry-After": "1"})
 
     @app.post("/v1/score")

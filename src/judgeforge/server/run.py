@@ -25,17 +25,19 @@ def serve(
     criteria: Sequence[str] = (),
     gates: Sequence[str] = (),
     mode: Mode | None = None,
+    thinks: bool | None = None,
     most_waiting: int = 16_384,
     **loading: Any,
 ) -> None:
     """Serve until SIGTERM or Ctrl-C, and then finish what was accepted."""
     if not token and not _is_loopback(host):
         raise InputError(f"Listening on {host} needs a token. Set JUDGEFORGE_SERVE_TOKEN.")
-    reward = judge_reward(Judge.load(source, **loading), criteria, gates=gates, mode=mode)
+    reward = judge_reward(
+        Judge.load(source, **loading), criteria, gates=gates, mode=mode, thinks=thinks
+    )
     served = [criterion for name in criteria for criterion in reward.objective.criteria_named(name)]
     logger.info("Serving %s mode on http://%s:%d, with docs at /docs.", reward.mode, host, port)
     app = make_app(reward, served, token, most_waiting)
-    # An access log would hold the tokens that come in URLs.
     uvicorn.run(app, host=host, port=port, access_log=False, log_level="warning")
 
 

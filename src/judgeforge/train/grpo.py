@@ -109,7 +109,7 @@ def _train(trainee: Trainee, data: Prepared, config: GrpoConfig, output: Output)
     model = trainee.load()
     kernel = trainee.kernel_for(model)
     running = partial(trainee.running, model, renderer, kernel, row_tokens)
-    chooser = Chooser(model, running, pool.ratings, config)
+    chooser = Chooser(running, pool.ratings, config)
     slots = chooser.slots()
     prompts_per_step = min(config.prompts_per_step, len(slots))
     validations = config.validations if held.ratings else 0

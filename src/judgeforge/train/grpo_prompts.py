@@ -1,25 +1,20 @@
-"""Which ratings GRPO spends its samples on, and what holds `fast` mode still meanwhile."""
+"""Which ratings GRPO spends its samples on."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 from tqdm.auto import tqdm
 
 from judgeforge.backends.choose import TokenBackend
-from judgeforge.backends.protocol import Query, unwatched
 from judgeforge.core.config import GrpoConfig
 from judgeforge.core.rating import Rating
 from judgeforge.core.renderer import Renderer
-from judgeforge.core.tokens import as_tokens
 from judgeforge.core.verdict import Verdict
 from judgeforge.judge import Judge
-from judgeforge.train.grpo_trainer import Anchor
-from judgeforge.trees.packing import Branch, next_token
 
 Running = Callable[[], AbstractContextManager[TokenBackend]]
 """Gives the model in training as a backend."""
@@ -56,31 +51,28 @@ def fitting(
     return Pool(kept, too_long, longest)
 
 
+@dataclass(frozen=True)
 class Chooser:
-    """Turns a step's candidates into its prompts. It must be made before training starts."""
+    """Turns a step's candidates into its prompts, by the judge as it then is."""
 
-    def __init__(
-        self, model: Any, running: Running, ratings: Sequence[Rating], config: GrpoConfig
-    ) -> None:
-        self._running, self._ratings, self._config = running, ratings, config
-        self._trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        self._start = [parameter.detach().clone() for parameter in self._trained]
+    running: Running
+    ratings: Sequence[Rating]
+    config: GrpoConfig
 
     def slots(self) -> list[list[int]]:
         """The data set: for each prompt to be trained on, the indices of its candidates."""
-        count, size = len(self._ratings), self._config.candidates
+        count, size = len(self.ratings), self.config.candidates
         return [list(range(start, min(start + size, count))) for start in range(0, count, size)]
 
-    def choose(self, slots: list[list[int]]) -> tuple[list[dict[str, Any]], dict[bytes, Branch]]:
-        """(a row for each slot, with the reward's columns; each prompt's anchor)."""
-        ratings = [self._ratings[index] for slot in slots for index in slot]
-        with self._running() as runner:
-            record = runner.renderer.record
+    def choose(self, slots: list[list[int]]) -> list[dict[str, Any]]:
+        """A row for each slot, with the reward's columns."""
+        ratings = [self.ratings[index] for slot in slots for index in slot]
+        with self.running() as runner:
             if len(ratings) > len(slots):
-                judge = Judge(record, runner, self._config.max_new_tokens).uncalibrated()
-                verdicts = judge.score_many([rating.case for rating in ratings])
-                ratings = hardest(ratings, verdicts, len(slots), [self._config.seed, *slots[0]])
-        rows = [
+                judge = Judge(runner.renderer.record, runner, self.config.max_new_tokens)
+                verdicts = judge.uncalibrated().score_many([rating.case for rating in ratings])
+                ratings = hardest(ratings, verdicts, len(slots), [self.config.seed, *slots[0]])
+        return [
             {
                 "prompt": runner.renderer.text(rating.case),
                 "ground_truth": rating.mean,
@@ -89,38 +81,6 @@ class Chooser:
             }
             for rating in ratings
         ]
-        anchored = "fast" in record.modes and self._config.fast_weight
-        return rows, self._anchors(ratings) if anchored else {}
-
-    def _anchors(self, ratings: Sequence[Rating]) -> dict[bytes, Branch]:
-        """The `fast` branches, with what the starting judge reads there."""
-        with self._as_at_the_start(), self._running() as runner:
-            prompts = runner.renderer.prompts([rating.case for rating in ratings])
-            forms = [runner.renderer.fast_form(rating.case.criterion.levels) for rating in ratings]
-            queries = [
-                Query(form.ending.after(prompt), form.reader.reads[()])
-                for form, prompt in zip(forms, prompts, strict=True)
-            ]
-            read = runner.backend.next_logprobs(queries, unwatched)
-        return {
-            prompt.tobytes(): next_token(
-                query.prompt,
-                as_tokens(query.candidates),
-                Anchor(softmax(logprobs), self._config.fast_weight),
-            )
-            for prompt, query, logprobs in zip(prompts, queries, read, strict=True)
-        }
-
-    @contextmanager
-    def _as_at_the_start(self) -> Iterator[None]:
-        now = [parameter.data for parameter in self._trained]
-        for parameter, start in zip(self._trained, self._start, strict=True):
-            parameter.data = start
-        try:
-            yield
-        finally:
-            for parameter, data in zip(self._trained, now, strict=True):
-                parameter.data = data
 
 
 def hardest(

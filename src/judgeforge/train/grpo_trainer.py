@@ -1,46 +1,26 @@
 """TRL's `GRPOTrainer`, with each group of completions run as one tree."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import kl_div
 from trl import GRPOTrainer
 from trl.trainer.utils import split_tensor_dict
 
 from judgeforge.core.errors import JudgeforgeError
 from judgeforge.core.tokens import Tokens, as_tokens
 from judgeforge.trees.attention import Kernel
-from judgeforge.trees.forward import on_device, read_row
+from judgeforge.trees.forward import read_row
 from judgeforge.trees.generation import generate
-from judgeforge.trees.packing import Branch, continuation, in_prefix_order, lay_out
+from judgeforge.trees.packing import continuation, in_prefix_order, lay_out
 
 # The mean gap between vLLM's log-probabilities and the trainer's. bfloat16 stays well below it.
 MAX_SAMPLER_GAP = 0.25
 
 
-@dataclass(frozen=True)
-class Anchor:
-    """The tag of a branch that reads a rubric's levels, and what they should stay at."""
-
-    shares: NDArray[np.float64]
-    weight: float
-
-    def loss(self, logits: Tensor) -> Tensor:
-        """The divergence from `shares`. It and its gradient are 0 until the model moves."""
-        shares = on_device(self.shares, logits.device)
-        return self.weight * kl_div(logits.log_softmax(0), shares, reduction="sum")
-
-
 class TreeGrpoTrainer(GRPOTrainer):
-    """Takes text prompts, and `encode` to tokenize them. Sampling is by temperature alone.
-
-    `anchors` gives a prompt's tokens a further branch, tagged with an `Anchor`.
-    """
+    """Takes text prompts, and `encode` to tokenize them. Sampling is by temperature alone."""
 
     def __init__(
         self,
@@ -56,8 +36,6 @@ class TreeGrpoTrainer(GRPOTrainer):
         super().__init__(**kwargs)
         self.kernel, self._encode = kernel, encode
         self._at_once = groups_at_once * self.num_generations
-        self.anchors: Mapping[bytes, Branch] = {}
-        self._anchor_loss: Tensor | float = 0.0
 
     def _tokenize_prompts(self, prompts: list[str]) -> tuple[list[list[int]], None]:
         distinct = list(dict.fromkeys(prompts))
@@ -114,25 +92,17 @@ class TreeGrpoTrainer(GRPOTrainer):
         results = input_ids.new_zeros((2, len(ids), logits_to_keep), dtype=torch.float32)
         step = batch_size or len(ids)
         for start in range(0, len(branches), step):
-            group = branches[start : start + step]
-            prompts = dict.fromkeys(b.tokens[: b.at[0] + 1].tobytes() for b in group)
-            if torch.is_grad_enabled():
-                group += [self.anchors[key] for key in prompts if key in self.anchors]
-            row = lay_out(in_prefix_order(group))
+            row = lay_out(in_prefix_order(branches[start : start + step]))
             with self.accelerator.autocast():
                 reads = read_row(
                     model, row, self.kernel, temperature=self.temperature, entropy=compute_entropy
                 )
             parts = torch.stack(reads).split(row.read_counts, dim=1)
-            for tag, values in zip(row.tags, parts, strict=True):
-                if isinstance(tag, Anchor):
-                    self._anchor_loss += tag.loss(values[0] * self.temperature)
-                else:
-                    results[:, tag, : values.shape[1]] = values
+            for index, values in zip(row.tags, parts, strict=True):
+                results[:, index, : values.shape[1]] = values
         return results[0], results[1].detach() if compute_entropy else None, None
 
     def _compute_loss(self, model: Any, inputs: Any) -> Tensor:
-        self._anchor_loss = 0.0
         loss: Tensor = super()._compute_loss(model, inputs)
         gaps = self._metrics["train"].get("sampling/sampling_logp_difference/mean")
         if gaps and gaps[-1] > MAX_SAMPLER_GAP:
@@ -140,4 +110,4 @@ class TreeGrpoTrainer(GRPOTrainer):
                 f"vLLM's log-probabilities are off the trainer's by {gaps[-1]:.2f} a token, so it "
                 "does not sample from the weights being trained. Use grpo.use_vllm=false."
             )
-        return loss + self._anchor_loss / self.args.gradient_accumulation_steps
+        return loss

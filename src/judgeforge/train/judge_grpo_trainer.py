@@ -23,7 +23,7 @@ class JudgeGrpoTrainer(OnBudget, TreeGrpoTrainer):
 
     def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> Any:
         slots = [row["candidates"] for row in inputs[:: self.num_generations]]
-        rows, self.anchors = self.chooser.choose(slots)
+        rows = self.chooser.choose(slots)
         repeated = [dict(row) for row in rows for _ in range(self.num_generations)]
         return super()._generate_and_score_completions(repeated)
 
