@@ -12,7 +12,7 @@ import pytest
 from support.rows import USEFUL, cli, cli_json, read_jsonl, row, write_jsonl
 from support.scripted import chat, echo, scripted, serving, with_logprobs
 
-from judgeforge import Case, InputError, Judge
+from judgeforge import Case, InputError, Judge, JudgeforgeError
 
 
 def test_a_bare_url_is_a_plain_chat_model_and_the_command_says_so(tmp_path):
@@ -269,3 +269,12 @@ def test_a_slip_in_a_url_is_named_without_its_password(url):
     with pytest.raises(InputError) as error:
         Judge.load(url)
     assert "hunter2" not in str(error.value)
+
+
+def test_a_served_judge_without_its_calibration_is_still_probed(trained, judge):
+    override = {}
+    with serving({"judge": judge}, override) as server:
+        remote = Judge.load(trained, url=server.url).uncalibrated()
+        override["logprobs"] = {"top_logprobs": [{"0": -0.02, "1": -4.6, "2": -4.6}]}
+        with pytest.raises(JudgeforgeError, match="no longer runs the judge"):
+            remote.check_server()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -148,7 +149,9 @@ class Judge:
 
     def uncalibrated(self) -> Self:
         """The same judge, giving the model's own probabilities and scores."""
-        return type(self)(self.record.changed(calibration=None), self._runner, self.max_new_tokens)
+        twin = copy.copy(self)
+        twin.record = self.record.changed(calibration=None)
+        return twin
 
     async def ascore(
         self,
