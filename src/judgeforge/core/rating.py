@@ -65,6 +65,11 @@ class Rating:
             shares, key=lambda level: (-round(shares[level], 9), round(abs(level - mean), 9), level)
         )
 
+    def miss(self, score: float) -> float:
+        """How far a score is from the raters' mean, as a share of the scale."""
+        goodness = self.case.criterion.goodness
+        return abs(goodness(score) - goodness(self.mean))
+
     @property
     def explained(self) -> list[tuple[str, int]]:
         """(comment, level) of each vote that has a comment and falls on a level.

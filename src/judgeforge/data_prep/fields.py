@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -56,8 +56,17 @@ def case_of(row: Mapping[str, Any], criterion: Criterion) -> Case:
     return Case(instruction, answer, criterion, reference)
 
 
-def own_criterion(row: Mapping[str, Any]) -> Criterion:
-    """The criterion that a row's name and rubric define."""
+def own_criterion(row: Mapping[str, Any], known: Iterable[Criterion]) -> Criterion:
+    """The criterion that a row's name and rubric define.
+
+    A row that is silent on direction takes the one that the judge was trained with.
+    """
+    own = _as_written(row)
+    alike = (item for item in known if (item.name, item.rubric) == (own.name, own.rubric))
+    return next(alike, own) if is_blank(row.get("higher_is_better")) else own
+
+
+def _as_written(row: Mapping[str, Any]) -> Criterion:
     rubric, direction = row["rubrics"], row.get("higher_is_better")
     if not isinstance(direction, bool) and not is_blank(direction):
         raise UnusableRow("higher_is_better is neither true nor false", repr(direction))

@@ -182,7 +182,7 @@ class Table:
                 return [criterion_named(name, self._known)]
             except InputError as error:
                 raise UnusableRow("no rubrics", str(error).rstrip(".")) from error
-        return [self._with_known_direction(own_criterion(fields), fields)]
+        return [own_criterion(fields, self._known)]
 
     def _default_criteria(self, fields: dict[str, Any]) -> list[Criterion]:
         if self._chosen:
@@ -191,14 +191,6 @@ class Table:
         if not self._known or not is_blank(fields.get("rubrics")):
             raise UnusableRow("no criteria_name", "add that column, or use --criterion FILE.yaml")
         return list(self._known)
-
-    def _with_known_direction(self, criterion: Criterion, fields: dict[str, Any]) -> Criterion:
-        """A row that is silent on direction takes the one that the judge was trained with."""
-        if is_blank(fields.get("higher_is_better")):
-            for known in self._known:
-                if (known.name, known.rubric) == (criterion.name, criterion.rubric):
-                    return known
-        return criterion
 
     def _refuse_two_directions(self, entries: Iterable[Entry]) -> None:
         first: dict[tuple[str, str], Criterion] = {}

@@ -47,14 +47,11 @@ def simple_baselines(
         asked = [ratings[index] for index in own]
         seen = [train[index] for index in known.get(criterion, ())] or asked
         gold = np.array([rating.mean for rating in seen])
-        line = Ridge(1e-6).fit(_lengths(seen), gold)
         fits = {  # each on the ratings that it has seen, and on those asked
             "criterion_average": (np.full(len(seen), gold.mean()), np.full(len(own), gold.mean())),
-            "length": (line.predict(_lengths(seen)), line.predict(_lengths(asked))),
+            "length": _line(seen, asked) if criterion in known else (_crossed_line(asked),) * 2,
         }
-        if criterion not in known:
-            fits["length"] = (_crossed_line(asked),) * 2
-        elif words is not None:
+        if criterion in known and words is not None:
             fits["tfidf"] = _ridge(words[known[criterion]], seen, words[len(train) + np.array(own)])
         for name, (on_seen, on_asked) in fits.items():
             fitted[name] += zip(seen, map(_verdict, seen, on_seen), strict=True)
@@ -95,6 +92,12 @@ def _folds(ratings: Sequence[Rating]) -> list[NDArray[np.bool_]]:
     """Masks of whole instructions. There are none where there is one instruction."""
     folds = numbered(rating.case.instruction for rating in ratings) % _FOLDS
     return [folds == fold for fold in np.unique(folds) if folds.any()]
+
+
+def _line(seen: Sequence[Rating], asked: Sequence[Rating]) -> tuple[Values, Values]:
+    lengths = _lengths(seen)
+    line = Ridge(1e-6).fit(lengths, [rating.mean for rating in seen])
+    return line.predict(lengths), line.predict(_lengths(asked))
 
 
 def _crossed_line(ratings: Sequence[Rating]) -> Values:

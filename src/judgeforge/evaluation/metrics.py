@@ -141,13 +141,14 @@ def calibration_error(weights: Values, scored: Scored) -> Values:
     This is the expected calibration error (Naeini et al., 2015), with votes for accuracy.
     """
     known = ~np.isnan(scored.confidence)
-    in_bin = confidence_bins(scored) == np.arange(CONFIDENCE_BINS)[:, None]
-    gaps = in_bin * np.nan_to_num(scored.confidence - scored.support)
+    gaps = confidence_bins(scored) * np.nan_to_num(scored.confidence - scored.support)
     return _ratio(np.abs(gaps @ weights).sum(0), known @ weights)
 
 
-def confidence_bins(scored: Scored) -> Values:
-    return np.minimum(np.floor(scored.confidence * CONFIDENCE_BINS), CONFIDENCE_BINS - 1)
+def confidence_bins(scored: Scored) -> NDArray[np.bool_]:
+    """A mask of the ratings for each bin."""
+    bins = np.minimum(np.floor(scored.confidence * CONFIDENCE_BINS), CONFIDENCE_BINS - 1)
+    return bins == np.arange(CONFIDENCE_BINS)[:, None]
 
 
 def _average(weights: Values, values: Values) -> Values:

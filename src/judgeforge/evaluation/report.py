@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from judgeforge.core.files import replacing
@@ -15,7 +14,7 @@ from judgeforge.core.rating import Rating
 from judgeforge.core.verdict import Mode, Verdict
 from judgeforge.evaluation.baselines import BASELINES
 from judgeforge.evaluation.intervals import FEWEST_INSTRUCTIONS, METRICS, Agreement
-from judgeforge.evaluation.metrics import CONFIDENCE_BINS, Judged, Scored, confidence_bins
+from judgeforge.evaluation.metrics import Judged, Scored, confidence_bins
 from judgeforge.judge import Judge
 
 _WORST = 10
@@ -38,14 +37,8 @@ class Disagreement:
 
 def worst_disagreements(judge: Judge, judged: Sequence[Judged], mode: Mode) -> list[Disagreement]:
     """The widest misses as a share of the scale. A judge that can think is asked for reasons."""
-
-    def miss(pair: Judged) -> float:
-        rating, verdict = pair
-        goodness = rating.case.criterion.goodness
-        return abs(goodness(verdict.value or 0) - goodness(rating.mean))
-
     wrong = [(r, v) for r, v in judged if v.status == "ok" and v.score != r.majority]
-    worst = heapq.nlargest(_WORST, wrong, key=miss)
+    worst = heapq.nlargest(_WORST, wrong, key=lambda pair: pair[0].miss(pair[1].value or 0))
     thoughts: Sequence[Verdict | None] = [v if mode == "think" else None for _, v in worst]
     if worst and mode == "fast" and "think" in judge.record.modes and not judge.record.is_plain:
         thoughts = judge.score_many([rating.case for rating, _ in worst], mode="think")
@@ -83,9 +76,8 @@ def _confusion(judged: Sequence[Judged]) -> dict[int, list[int]]:
 
 def _reliability(scored: Scored) -> list[tuple[float, float, int]]:
     """(mean confidence, mean support, ratings) of each bin that has any."""
-    bins = confidence_bins(scored) == np.arange(CONFIDENCE_BINS)[:, None]
     return [
         (scored.confidence[own].mean(), scored.support[own].mean(), int(own.sum()))
-        for own in bins
+        for own in confidence_bins(scored)
         if own.any()
     ]

@@ -170,10 +170,7 @@ class Objective:
 
     def _described(self, item: Any) -> Criterion:
         if isinstance(item, Mapping) and not is_blank(item.get("rubrics")):
-            own = own_criterion(item)
-            silent = is_blank(item.get("higher_is_better"))
-            alike = (c for c in self._known if (c.name, c.rubric) == (own.name, own.rubric))
-            return next(alike, own) if silent else own
+            return own_criterion(item, self._known)
         name = item.get("criteria_name") if isinstance(item, Mapping) else item
         if not isinstance(name, str):
             raise InputError("A row's criterion is a name, or `criteria_name` with `rubrics`.")

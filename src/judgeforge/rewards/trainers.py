@@ -98,11 +98,12 @@ def _logs(
     reward: JudgeReward, values: Sequence[float], outcomes: Sequence[Outcome]
 ) -> dict[str, float]:
     """Both trainers need the same keys from every call, so a reward stands for a missing part."""
+    names = reward.objective.names
     rows = [
         {
             "judge_failed": outcome.value is None,
             **{f"judge_{status}": outcome.status == status for status in POLICY_FAULTS},
-            **{f"judge_{name}": outcome.parts.get(name, value) for name in reward.objective.names},
+            **{f"judge_{name}": outcome.parts.get(name, value) for name in names},
         }
         for value, outcome in zip(values, outcomes, strict=True)
     ]

@@ -98,6 +98,5 @@ def hardest(
 def _expected_miss(rating: Rating, verdict: Verdict) -> float:
     if verdict.score is None:
         return 1.0
-    goodness = rating.case.criterion.goodness
     shares = verdict.probabilities or {verdict.score: 1.0}
-    return sum(p * abs(goodness(level) - goodness(rating.mean)) for level, p in shares.items())
+    return sum(p * rating.miss(level) for level, p in shares.items())

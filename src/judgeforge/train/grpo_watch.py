@@ -93,5 +93,4 @@ def has_fallen(checks: Sequence[Check]) -> bool:
 
 
 def _squared_miss(rating: Rating, verdict: Verdict) -> float:
-    goodness = rating.case.criterion.goodness
-    return 1.0 if verdict.value is None else (goodness(verdict.value) - goodness(rating.mean)) ** 2
+    return 1.0 if verdict.value is None else rating.miss(verdict.value) ** 2

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from judgeforge.core.rating import Rating
+from judgeforge.evaluation.metrics import numbered
 from judgeforge.trees.attention import Kernel
 from judgeforge.trees.forward import on_device, read_row
 from judgeforge.trees.packing import Row
@@ -18,9 +19,11 @@ def row_loss(model: Any, row: Row, kernel: Kernel | None, rank_weight: float = 0
     """A sum over the row, to be divided by the total weight of a step's reads."""
     logprobs = read_row(model, row, kernel).logprobs
     loss = -(logprobs * on_device(row.weights, logprobs.device)).sum()
+    if not rank_weight:
+        return loss
     ends = zip(row.tags, accumulate(row.read_counts), strict=True)
-    read = [(leaf.rating, end) for leaf, end in ends if leaf and leaf.reads_levels]
-    if not read or not rank_weight:
+    read = [(leaf.rating, end) for leaf, end in ends if leaf.reads_levels]
+    if not read:
         return loss
     ratings = [rating for rating, _ in read]
     return loss + rank_weight * _ranking_loss(_strengths(logprobs, read), ratings)
@@ -48,8 +51,7 @@ def _ranking_loss(strengths: Tensor, ratings: Sequence[Rating]) -> Tensor:
     Cross-entropy spends most of a short run on each criterion's average, which cancels out of a
     difference. Each rating counts once, however many others it is compared with.
     """
-    numbers: dict[Any, int] = {}
-    groups = np.array([numbers.setdefault(r.case.criterion, len(numbers)) for r in ratings])
+    groups = numbered(rating.case.criterion for rating in ratings)
     means = np.array([rating.mean for rating in ratings])
     together = groups[:, None] == groups
     outranks = together & (means[:, None] > means + 1e-6)
