@@ -24,11 +24,11 @@ START_SECONDS = 400
 
 
 @contextmanager
-def vllm_server(arguments: Sequence[str]) -> Iterator[str]:
-    """Run `vllm serve ARGUMENTS` in float32, and yield its URL."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+def vllm_server(
+    arguments: Sequence[str], port: int | None = None, kill: bool = False
+) -> Iterator[str]:
+    """Run `vllm serve ARGUMENTS` in float32, and yield its URL. With `kill`, it ends by SIGKILL."""
+    port = port or free_port()
     command = [str(ENVIRONMENT / "bin" / "vllm"), "serve", *arguments]
     command += ["--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
     with tempfile.NamedTemporaryFile() as log:
@@ -37,20 +37,25 @@ def vllm_server(arguments: Sequence[str]) -> Iterator[str]:
         )
         try:
             deadline = time.monotonic() + START_SECONDS
-            while not _is_up(f"http://127.0.0.1:{port}/health"):
+            while not is_up(f"http://127.0.0.1:{port}/health"):
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"vLLM did not start:\n{Path(log.name).read_text()[-6000:]}")
                 time.sleep(0.5)
             yield f"http://127.0.0.1:{port}/v1"
         finally:
-            server.terminate()
+            server.kill() if kill else server.terminate()
             with suppress(subprocess.TimeoutExpired):
                 server.wait(20)
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGKILL)
 
 
-def _is_up(url: str) -> bool:
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def is_up(url: str) -> bool:
     try:
         with urllib.request.urlopen(url, timeout=5):
             return True

@@ -1,15 +1,12 @@
 """What `eval` puts beside a judge's figures, and its report in a real browser."""
 
 import random
-import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from support.browser import MARKUP, opened
 from support.rows import cli, cli_json, row, write_jsonl
 from support.scripted import chat, scripted, with_logprobs
-
-MARKUP = '</dd></table><script>document.title="ran"</script><img src="x.png"> {{ 7*7 }} & Ёж'
 
 
 def measured(source, out, *options, reply=lambda body: chat("1")):
@@ -91,7 +88,6 @@ def test_a_fast_judge_is_asked_for_its_reasons_on_the_worst_misses(trained, judg
     )
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
 def test_the_report_shows_russian_and_markup_as_text_in_a_browser(tmp_path):
     rows = [
         row(f"Задача {n}", MARKUP + "ж" * 400, [n % 3, n % 3], MARKUP, task_type=MARKUP)
@@ -101,14 +97,7 @@ def test_the_report_shows_russian_and_markup_as_text_in_a_browser(tmp_path):
     reply = with_logprobs(f"Потому что {MARKUP}\nОценка: 2", {2: 0.7, 1: 0.2, 0: 0.1})
     metrics = measured(write_jsonl(tmp_path / "r.jsonl", rows), tmp_path, reply=lambda body: reply)
     assert metrics["rmse"] == pytest.approx(np.sqrt(np.mean((np.arange(3) - 1.6) ** 2)))
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.set_viewport_size({"width": 420, "height": 800})
-        page.goto((tmp_path / "report.html").as_uri())
-
-        assert (len(requests), page.locator("script, img").count()) == (1, 0)
+    with opened(tmp_path) as page:
         assert page.locator(".answer").first.inner_text() == rows[0]["answer"]
         assert page.locator(".reasons").first.inner_text() == f"Потому что {MARKUP}"
         assert page.locator("article h3").first.inner_text().endswith("people 0, 0")
@@ -116,7 +105,6 @@ def test_the_report_shows_russian_and_markup_as_text_in_a_browser(tmp_path):
         assert f"{metrics['rmse']:.3f}" in page.locator("#overall tbody tr").first.inner_text()
         assert page.locator("#confusion td").all_inner_texts() == ["", *"004004004"]
         assert page.locator("#calibration circle").is_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 420
 
 
 def test_without_training_data_length_cannot_fit_the_noise_that_it_is_measured_on(tmp_path):

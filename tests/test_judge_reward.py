@@ -9,10 +9,9 @@ from contextlib import ExitStack
 
 import pytest
 import torch
-from datasets import Dataset
 from support.rows import ROOT, USEFUL, write_jsonl
 from support.scripted import answer_in, chat, echo, prompt_of, scripted, serving, with_logprobs
-from trl import GRPOConfig, GRPOTrainer
+from support.training import train_policy
 
 from judgeforge import Criterion, InputError, Judge, JudgeforgeError
 from judgeforge.rewards import Gate, judge_reward
@@ -182,25 +181,6 @@ def test_a_local_judge_never_lands_on_the_policys_card_unasked(trained, judge, m
     assert reward == pytest.approx(
         judge.score("Ask.", "Please. Thanks.", "Politeness").expected / 2
     )
-
-
-def train_policy(base, reward, folder, steps):
-    config = GRPOConfig(
-        folder,
-        max_steps=steps,
-        use_cpu=True,
-        bf16=False,
-        num_generations=3,
-        per_device_train_batch_size=3,
-        max_completion_length=6,
-        scale_rewards="none",
-        logging_steps=1,
-        save_strategy="no",
-    )
-    prompts = Dataset.from_dict({"prompt": [[{"role": "user", "content": "Ask."}]] * steps})
-    trainer = GRPOTrainer(str(base), reward, config, prompts)
-    trainer.train()
-    return trainer
 
 
 def test_beside_a_second_reward_trl_gives_the_unscored_sample_no_advantage(base, tmp_path):

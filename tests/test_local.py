@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -171,3 +173,14 @@ def test_the_merged_export_gives_the_adapters_verdicts(trained, base, judge, cas
     assert result["serve_merged"].startswith(f"vllm serve '{tmp_path}/my judge' ")
     assert result["serve_adapter"].startswith(f"vllm serve {base} --enable-lora")
     assert cli("export", trained, "--out", tmp_path / "my judge").exit_code == 2
+
+
+def test_two_lanes_give_the_verdicts_of_one(judge, cases, monkeypatch):
+    backend, threads = judge._runner.backend, set()
+    monkeypatch.setattr(backend, "_lanes", None)
+    alone = judge.score_many(cases)
+    with ThreadPoolExecutor(2) as lanes:
+        monkeypatch.setattr(backend, "_lanes", lanes)
+        both = judge.score_many(cases, progress=lambda count: threads.add(threading.get_ident()))
+    assert threading.get_ident() not in threads
+    assert [v.expected for v in both] == pytest.approx([v.expected for v in alone], abs=1e-5)

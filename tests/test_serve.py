@@ -175,3 +175,19 @@ def test_verl_and_openrlhf_load_and_call_the_reward(base, tmp_path):
         assert found[way][0]["logs"]["judge_Общее впечатление"] == 0.75
     heads = {prompt_of(body).partition("\n\n### Ответ для")[0] for body in judge.bodies}
     assert heads == {"### Задание для оценки:\nНазови число.\n\n### Эталонный ответ:\nСемь."}
+
+
+def test_one_bad_query_gets_a_flagged_neutral_reward_and_spares_its_batch(served):
+    body = {"query": ["Ask.4", "2", "Ask.2"], "prompts": ["Ask."] * 3}
+    reply = httpx.post(f"{served[0]}/get_reward", json=body).json()
+    assert reply["rewards"] == [1, 0.75, 0.5]
+    assert reply["extra_logs"]["judge_failed"] == pytest.approx(1 / 3)
+
+
+def test_the_served_guard_passes_a_safe_answer_and_blocks_when_the_judge_fails(served):
+    found = [
+        httpx.post(f"{served[0]}/v1/guard", json=ASKED | {"answer": answer}, timeout=20).json()
+        for answer in ("2", "1", "fail")
+    ]
+    assert [decision["passed"] for decision in found] == [True, False, False]
+    assert "the judge failed" in found[2]["reason"]

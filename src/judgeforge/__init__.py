@@ -4,11 +4,13 @@ from judgeforge.core.criterion import Criterion, load_criteria
 from judgeforge.core.errors import InputError, JudgeforgeError
 from judgeforge.core.rating import Case
 from judgeforge.core.verdict import Verdict
+from judgeforge.guard import Guard
 from judgeforge.judge import Judge
 
 __all__ = [
     "Case",
     "Criterion",
+    "Guard",
     "InputError",
     "Judge",
     "JudgeforgeError",

@@ -1,81 +1,125 @@
 """Verdicts kept on disk as they arrive, so that none is paid for twice."""
 
-import hashlib
 import json
-import threading
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
 from tqdm.auto import tqdm
 
+from judgeforge.backends.protocol import Advance
+from judgeforge.core.errors import InputError
+from judgeforge.core.folders import locked, publish, staging
 from judgeforge.core.rating import Case
+from judgeforge.core.store import Store, digest
 from judgeforge.core.verdict import Mode, Verdict
 from judgeforge.judge import Judge
 
-_CASES_AT_ONCE = 512
-_LINE = TypeAdapter(tuple[str, Verdict])
+# Cases are held this many at a time. Prefixes are shared within each such window.
+WINDOW_CASES = 4096
 
 
 class Journal:
     """One judge's verdicts, by case. `identity` is all else that they depend on."""
 
     def __init__(self, folder: Path, identity: Any) -> None:
-        self._path = folder / f"{_digest(identity)}.jsonl"
-        self._verdicts: dict[str, Verdict] = {}
-        self.reload()
+        self.store = Store(folder / f"{digest(identity)}.sqlite")
+        self.errors = 0
+        """Among the verdicts that it has got in this run."""
 
-    def reload(self) -> None:
-        for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
-            with suppress(ValueError):  # a kill can leave half a line
-                key, verdict = _LINE.validate_json(line)
-                self._verdicts[key] = verdict
+    def get(self, case: Case) -> Verdict | None:
+        if (text := self.store.get(case_key(case))) is None:
+            return None
+        fields = json.loads(text)
+        shares = fields["probabilities"] and {int(k): p for k, p in fields["probabilities"].items()}
+        return Verdict(**fields | {"probabilities": shares})
 
     def __getitem__(self, case: Case) -> Verdict:
-        return self._verdicts[case_key(case)]
-
-    def __contains__(self, case: Case) -> bool:
-        return case_key(case) in self._verdicts
+        if (verdict := self.get(case)) is None:
+            raise InputError("The input changed while it was being scored. Run again.")
+        return verdict
 
     def pending(self, cases: Iterable[Case]) -> list[Case]:
         """The distinct cases that were never asked, or got an `error`."""
-        known = ((case, self._verdicts.get(case_key(case))) for case in dict.fromkeys(cases))
+        known = ((case, self.get(case)) for case in dict.fromkeys(cases))
         return [case for case, verdict in known if verdict is None or verdict.status == "error"]
 
     def fill(
-        self, judge: Judge, cases: Sequence[Case], mode: Mode | None, label: str, in_flight: int = 0
+        self, judge: Judge, cases: Iterable[Case], mode: Mode | None, label: str, count: int
     ) -> None:
-        """Ask a server `in_flight` cases at a time, or a model in this process whole batches."""
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        cases = sorted(self.pending(cases), key=lambda case: (case.instruction, case.answer))
-        size, lock = 1 if in_flight else _CASES_AT_ONCE, threading.Lock()
-        batches = (cases[start : start + size] for start in range(0, len(cases), size))
+        """Ask what is pending of the `count` cases."""
+        with tqdm(total=count, desc=label, unit="row", delay=1, smoothing=0.05) as bar:
+            asked = self._in_windows(iter(cases), bar.update)
+            for batch, verdicts in judge.in_batches(asked, mode, bar.update):
+                self._keep(batch, verdicts)
 
-        def ask(batch: Sequence[Case]) -> None:
-            verdicts = judge.score_many(batch, mode=mode, progress=bar.update)
-            found = dict(zip(map(case_key, batch), verdicts, strict=True))
-            with lock, self._path.open("a", encoding="utf-8") as file:
-                file.writelines("\n" + json.dumps([k, asdict(v)]) for k, v in found.items())
-                self._verdicts |= found
+    def score(self, judge: Judge, mode: Mode | None, cases: Sequence[Case]) -> list[Verdict]:
+        """A few cases, with no progress shown."""
+        if pending := self.pending(cases):
+            self._keep(pending, judge.score_many(pending, mode=mode))
+        return [self[case] for case in cases]
 
-        with (
-            tqdm(total=len(cases), desc=label, unit="row", delay=1) as bar,
-            ThreadPoolExecutor(max(1, in_flight)) as pool,
-        ):
-            list(pool.map(ask, batches) if in_flight else map(ask, batches))
+    def _keep(self, cases: Sequence[Case], verdicts: Sequence[Verdict]) -> None:
+        texts = (json.dumps(asdict(verdict)) for verdict in verdicts)
+        self.store.put(dict(zip(map(case_key, cases), texts, strict=True)))
+        self.errors += sum(verdict.status == "error" for verdict in verdicts)
+
+    def _in_windows(self, cases: Iterator[Case], skip: Advance) -> Iterator[Case]:
+        while window := list(islice(cases, WINDOW_CASES)):
+            pending = self.pending(window)
+            skip(len(window) - len(pending))
+            yield from sorted(pending, key=lambda c: (c.instruction, c.reference, c.answer))
+
+
+class Workspace:
+    """Where a command keeps its verdicts and writes its results, until all of them are whole."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.staged = folder, staging(folder)
+        self.journals: dict[str, Journal] = {}
+        self.stores: list[Store] = []
+        self.is_finished = True
+        """False keeps what was paid for, for the next run."""
+
+    def store(self, name: str) -> Store:
+        self.stores.append(Store(self.folder / f"{name}.sqlite"))
+        return self.stores[-1]
+
+    def journal(self, judge: Judge, mode: Mode | None) -> Journal:
+        mode = judge.mode_for(mode)
+        limit = judge.max_new_tokens if mode == "think" else None
+        identity = digest([judge.record.model_dump(mode="json"), judge.origin, mode, limit])
+        return self.journals.setdefault(identity, Journal(self.folder, identity))
+
+    def score(self, judge: Judge, cases: Sequence[Case], mode: Mode | None) -> list[Verdict]:
+        journal = self.journal(judge, mode)
+        journal.fill(judge, cases, mode, f"scoring ({judge.mode_for(mode)})", len(cases))
+        return [journal[case] for case in cases]
+
+
+@contextmanager
+def workspace(out: Path, is_file: bool = False) -> Iterator[Workspace]:
+    """One run at a time fills `out`. What it was told stays on disk until nothing has failed."""
+    if out.is_dir() if is_file else out.is_file():
+        raise InputError(f"{out} is in the way; --out names a {'file' if is_file else 'folder'}.")
+    folder = out.with_name(f".{out.name}.unfinished") if is_file else out / ".unfinished"
+    with locked(folder, out):
+        work = Workspace(folder)
+        try:
+            yield work
+            publish(work.staged, folder.parent)
+        finally:
+            shutil.rmtree(work.staged, ignore_errors=True)
+            for store in (*work.stores, *(journal.store for journal in work.journals.values())):
+                store.close()
+        if work.is_finished and not any(journal.errors for journal in work.journals.values()):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def case_key(case: Case) -> str:
     criterion = case.criterion
-    return _digest(
-        [case.instruction, case.reference, case.answer, criterion.name, criterion.rubric]
-    )
-
-
-def _digest(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False, sort_keys=True)
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
+    return digest([case.instruction, case.reference, case.answer, criterion.name, criterion.rubric])

@@ -6,26 +6,26 @@ import asyncio
 import copy
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import Any, Self, get_args
 
 from judgeforge.backends import choose
+from judgeforge.backends.pacing import Batches, one_by_one, timed_batches
 from judgeforge.backends.probes import check_probes
-from judgeforge.backends.protocol import Advance, Reply, unwatched
+from judgeforge.backends.protocol import Advance, Chat, Reply, unwatched
 from judgeforge.backends.reading import level_masses, listed_masses, replies, with_distributions
+from judgeforge.core.builtin import find_criterion
 from judgeforge.core.config import BackendName
-from judgeforge.core.criterion import Criterion, criterion_named
+from judgeforge.core.criterion import Criterion
 from judgeforge.core.errors import InputError, JudgeforgeError, Unreachable
 from judgeforge.core.prompt import TemplateName
 from judgeforge.core.rating import Case, Instruction, instruction_text
 from judgeforge.core.record import JudgeRecord
 from judgeforge.core.renderer import prompter_for
 from judgeforge.core.replies import parse_reply
-from judgeforge.core.sources import is_url, record_of, released_record
+from judgeforge.core.sources import is_url, origin_of, record_of, released_record, without_secrets
 from judgeforge.core.verdict import Mode, Verdict, verdict_from_masses
-
-if TYPE_CHECKING:
-    from judgeforge.backends.openai import ChatBackend
 
 logger = logging.getLogger(__name__)
 
@@ -36,13 +36,16 @@ class Judge:
     def __init__(
         self,
         record: JudgeRecord,
-        runner: choose.TokenBackend | ChatBackend,
+        runner: choose.TokenBackend | Chat,
         max_new_tokens: int = 512,
     ) -> None:
         self.record, self.max_new_tokens, self._runner = record, max_new_tokens, runner
         self.is_served = False
         self.device: str | None = None
         """The one that was named for it."""
+        self.origin: list[Any] = []
+        """What its verdicts depend on, beside its record."""
+        self._in_flight = 0
         self.criteria = [trained.criterion for trained in record.criteria]
 
     @classmethod
@@ -79,7 +82,7 @@ class Judge:
         if url is not None and (backend or device):
             raise InputError("A served judge takes no `backend` or `device`.")
 
-        runner: choose.TokenBackend | ChatBackend
+        runner: choose.TokenBackend | Chat
         if url is None:
             runner = choose.in_process(source, record, backend, device, dict(vllm_options or {}))
         else:
@@ -92,9 +95,9 @@ class Judge:
                 fitted_to = record.base_model if record.is_plain and record.calibration else None
                 if fitted_to and model not in (None, fitted_to):
                     raise InputError(f"{source} is calibrated for {fitted_to!r}, not {model!r}.")
-                runner = choose.served_chat_model(connection, model or fitted_to)
+                runner = chat = choose.served_chat_model(connection, model or fitted_to)
                 if record.is_plain and not record.calibration:
-                    source = runner.model
+                    source = chat.model
                     record = released_record(source) or record.changed(base_model=source)
         if record.is_plain and not record.calibration:
             logger.info(
@@ -105,6 +108,8 @@ class Judge:
             )
         judge = cls(record, runner, max_new_tokens)
         judge.is_served, judge.device = url is not None, device
+        judge.origin = origin_of(source, backend) if url is None else [without_secrets(url), model]
+        judge._in_flight = concurrency if url else 0
         return judge
 
     def check_server(self) -> None:
@@ -126,7 +131,7 @@ class Judge:
         *,
         mode: Mode | None = None,
     ) -> Verdict:
-        """Judge one answer. `criterion` can be the name of one that the judge was trained on."""
+        """Judge one answer. `criterion` can name one of the judge's, or a built-in one."""
         return self.score_many([self._case(instruction, answer, criterion, reference)], mode=mode)[
             0
         ]
@@ -143,9 +148,16 @@ class Judge:
         What cases have in common is computed once, so one call with many is the fast way.
         """
         asked = [case if isinstance(case, Case) else self._case(**case) for case in cases]
-        mode, advance = self.mode_for(mode), progress or unwatched
-        verdicts = (self._think if mode == "think" else self._fast)(asked, advance)
-        return [self.record.calibrated(*pair, mode) for pair in zip(verdicts, asked, strict=True)]
+        return self._judged(asked, self.mode_for(mode), progress or unwatched)
+
+    def in_batches(self, cases: Iterable[Case], mode: Mode | None, progress: Advance) -> Batches:
+        """(cases, their verdicts) as they are finished, in any order."""
+        score = partial(self.score_many, mode=mode, progress=progress)
+        return (
+            one_by_one(score, cases, self._in_flight)
+            if self._in_flight
+            else timed_batches(score, cases)
+        )
 
     def uncalibrated(self) -> Self:
         """The same judge, giving the model's own probabilities and scores."""
@@ -177,6 +189,10 @@ class Judge:
         if mode == "fast" and not isinstance(self._runner, choose.TokenBackend):
             raise InputError("Over chat completions a model runs in think mode only.")
         return mode
+
+    def _judged(self, cases: Sequence[Case], mode: Mode, progress: Advance) -> list[Verdict]:
+        verdicts = (self._think if mode == "think" else self._fast)(cases, progress)
+        return [self.record.calibrated(*pair, mode) for pair in zip(verdicts, cases, strict=True)]
 
     def _fast(self, cases: Sequence[Case], advance: Advance) -> list[Verdict]:
         assert isinstance(self._runner, choose.TokenBackend)
@@ -215,5 +231,5 @@ class Judge:
         if criterion is None and len(self.criteria) != 1:
             raise InputError(f"Name a criterion; this judge has {len(self.criteria)} of its own.")
         if not isinstance(criterion, Criterion):
-            criterion = criterion_named(criterion, self.criteria) if criterion else self.criteria[0]
+            criterion = find_criterion(criterion, self.criteria) if criterion else self.criteria[0]
         return Case(instruction_text(instruction), answer, criterion, reference or "")

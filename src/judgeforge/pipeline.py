@@ -1,6 +1,7 @@
 """`run`: prepare → sft → grpo → eval. A stage that is finished on the same inputs is kept."""
 
 import logging
+import os
 from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
@@ -10,6 +11,7 @@ from typing import Any
 from judgeforge.core.config import ReadConfig, RunConfig
 from judgeforge.core.errors import InputError, JudgeforgeError
 from judgeforge.core.files import fingerprint, read_json, write_json
+from judgeforge.core.folders import locked
 from judgeforge.core.record import RECORD_FILE
 from judgeforge.core.sources import record_of
 from judgeforge.core.verdict import Mode
@@ -26,6 +28,13 @@ DEMO_CONFIG = Path(str(files("judgeforge") / "demo.yaml"))
 
 def run(config: RunConfig, *, overwrite: bool = False) -> dict[str, Any]:
     """Run a recipe into `config.out`. `overwrite` lets changed settings replace trained judges."""
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        raise InputError("`run` is one process. Launch train/sft.py and train/grpo.py in several.")
+    with locked(config.out):
+        return _stages(config, overwrite)
+
+
+def _stages(config: RunConfig, overwrite: bool) -> dict[str, Any]:
     out = config.out
     sources = [Path(name) for name in (config.ratings, *config.prepare.criteria)]
     inputs = {

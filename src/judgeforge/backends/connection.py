@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any, TypeVar
@@ -16,7 +17,7 @@ from judgeforge.core.verdict import Verdict
 Result = TypeVar("Result")
 
 KEY_VARIABLE = "JUDGEFORGE_API_KEY"
-_MORE_TIMEOUTS = 4
+_MORE_TIMEOUTS, _PAUSE_SECONDS = 4, 5.0
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|maximum model length|too long", re.I)
 
 
@@ -45,6 +46,7 @@ class Connection:
             timeout=timeout,
         )
         self._concurrency = concurrency
+        self._timeouts, self._given_up_until = 0, 0.0  # timeouts in a row
         self._pool = ThreadPoolExecutor(concurrency, thread_name_prefix="judgeforge")
 
     def models(self) -> dict[str, int | None]:
@@ -63,6 +65,16 @@ class Connection:
                 f"{self.name} does not list its models: {self._describe(error)}"
             ) from None
 
+    def embed(self, model: str, texts: Sequence[str]) -> list[list[float]]:
+        try:
+            reply = self._client.embeddings.create(model=model, input=list(texts))
+            return [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]
+        except (openai.APIError, TypeError, ValueError, AttributeError) as error:
+            self._stop_if_hopeless(error)
+            raise JudgeforgeError(
+                f"{self.name} gives no embeddings: {self._describe(error)}"
+            ) from None
+
     def post_all(
         self,
         path: str,
@@ -73,19 +85,18 @@ class Connection:
     ) -> list[Result | Verdict]:
         """Send request `i` for each `i` of `order`, and `read` the first choice of its reply."""
 
-        timeouts = 0  # in a row
-
         def post(index: int) -> Result | Verdict:
-            nonlocal timeouts
-            if timeouts >= self._concurrency + _MORE_TIMEOUTS:
+            if time.monotonic() < self._given_up_until:
                 return Verdict("error", error="not sent, since the server had stopped answering")
             try:
                 reply: Any = self._client.post(path, body=bodies(index), cast_to=object)
-                timeouts = 0
+                self._timeouts = 0
                 return read(index, reply["choices"][0])
             except openai.APIError as error:
                 self._stop_if_hopeless(error)
-                timeouts += isinstance(error, openai.APITimeoutError)
+                self._timeouts += isinstance(error, openai.APITimeoutError)
+                if self._timeouts >= self._concurrency + _MORE_TIMEOUTS:
+                    self._given_up_until = time.monotonic() + _PAUSE_SECONDS
                 cause, refused = (
                     self._describe(error),
                     getattr(error, "status_code", 0) in (400, 413),

@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import torch
 
-from judgeforge.backends.cpu import keep_freed_memory, tune_for_inference
+from judgeforge.backends.cpu import keep_freed_memory, tune_for_inference, two_lanes
 from judgeforge.backends.models import (
     Weights,
     default_device,
@@ -21,7 +22,7 @@ from judgeforge.core.tokens import Tokens, as_tokens
 from judgeforge.trees.attention import Kernel
 from judgeforge.trees.forward import causal_lm, read_row
 from judgeforge.trees.generation import generate
-from judgeforge.trees.packing import in_prefix_order, next_token, pack
+from judgeforge.trees.packing import Branch, halves, in_prefix_order, next_token, pack
 from judgeforge.trees.sharing import choose_kernel
 from judgeforge.trees.streaming import Trunk
 
@@ -36,15 +37,16 @@ class LocalBackend:
         renderer: Renderer,
         kernel: Kernel | None,
         tokens_at_once: int = 8 * ROW_TOKENS,
+        lanes: Executor | None = None,
     ) -> None:
-        self._tokens_at_once = tokens_at_once
+        self._tokens_at_once, self._lanes = tokens_at_once, lanes
         self.model, self.kernel, self._renderer = model, kernel, renderer
         inner = causal_lm(model)
         self.context_tokens = getattr(
             inner.config.get_text_config(), "max_position_embeddings", None
         )
         self._stop = stop_tokens(renderer, inner.generation_config.eos_token_id)
-        self._lock, self._trunk = threading.Lock(), Trunk()
+        self._lock, self._trunks = threading.Lock(), (Trunk(), Trunk())
 
     def next_logprobs(self, queries: Sequence[Query], advance: Advance) -> list[list[float]]:
         branches = [
@@ -52,12 +54,23 @@ class LocalBackend:
             for tag, query in enumerate(queries)
         ]
         results: list[list[float]] = [[] for _ in queries]
-        for row in pack(in_prefix_order(branches), self._row_tokens([q.prompt for q in queries])):
-            with self._lock, torch.no_grad():
-                logprobs = read_row(self.model, row, self.kernel, trunk=self._trunk).logprobs
-            for tag, values in zip(row.tags, logprobs.split(row.read_counts), strict=True):
-                results[tag] = values.tolist()
-            advance(len(row.tags))
+        row_tokens, counting = self._row_tokens([q.prompt for q in queries]), threading.Lock()
+
+        def read(part: Sequence[Branch], trunk: Trunk) -> None:
+            for row in pack(part, row_tokens):
+                with torch.no_grad():
+                    logprobs = read_row(self.model, row, self.kernel, trunk=trunk).logprobs
+                for tag, values in zip(row.tags, logprobs.split(row.read_counts), strict=True):
+                    results[tag] = values.tolist()
+                with counting:
+                    advance(len(row.tags))
+
+        ordered = in_prefix_order(branches)
+        with self._lock:
+            if self._lanes and ordered and len(parts := halves(ordered)) == 2:
+                list(self._lanes.map(read, parts, self._trunks))
+            else:
+                read(ordered, self._trunks[0])
         return results
 
     def generate(
@@ -107,4 +120,5 @@ def load_local(weights: Weights, renderer: Renderer, device: str | None = None) 
     if place.type == "cpu":
         keep_freed_memory()
         tune_for_inference(model)
-    return LocalBackend(model, renderer, choose_kernel(model))
+    lanes = two_lanes() if place.type == "cpu" else None
+    return LocalBackend(model, renderer, choose_kernel(model), lanes=lanes)

@@ -14,7 +14,7 @@ from judgeforge.core.tokens import Tokens, prefix_order
 from judgeforge.core.verdict import Verdict
 
 _TOP_LOGPROBS = 20
-_CHAT_TOP_LOGPROBS = 5  # they come for every token of the reply
+_WITH_LOGPROBS = {"logprobs": True, "top_logprobs": 5}  # they come for every token of the reply
 _LAST_TOKENS = 16
 _END_TOKEN = re.compile(r"<[^<>]+>")
 
@@ -102,7 +102,7 @@ class ChatBackend:
     def ask(self, messages: Sequence[str], limit: int, advance: Advance) -> list[Reply | Verdict]:
         """A server that refuses to give log-probabilities is asked again without them."""
         with_logprobs = self.takes_logprobs
-        results = self._ask(messages, limit, advance, with_logprobs)
+        results = self._ask(messages, limit, advance, _WITH_LOGPROBS if with_logprobs else {})
         refused = [
             index
             for index, result in enumerate(results)
@@ -112,13 +112,16 @@ class ChatBackend:
         ]
         if refused:
             self.takes_logprobs = False
-            again = self._ask([messages[index] for index in refused], limit, unwatched, False)
+            again = self._ask([messages[index] for index in refused], limit, unwatched, {})
             for index, result in zip(refused, again, strict=True):
                 results[index] = result
         return results
 
+    def sample(self, message: str, limit: int, sampling: dict[str, Any]) -> Reply | Verdict:
+        return self._ask([message], limit, unwatched, sampling)[0]
+
     def _ask(
-        self, messages: Sequence[str], limit: int, advance: Advance, with_logprobs: bool
+        self, messages: Sequence[str], limit: int, advance: Advance, options: dict[str, Any]
     ) -> list[Reply | Verdict]:
         def body(index: int) -> dict[str, Any]:
             return {
@@ -126,7 +129,7 @@ class ChatBackend:
                 "messages": [{"role": "user", "content": messages[index]}],
                 "max_tokens": limit,
                 "temperature": 0,
-            } | ({"logprobs": True, "top_logprobs": _CHAT_TOP_LOGPROBS} if with_logprobs else {})
+            } | options
 
         def read(index: int, choice: Any) -> Reply:
             message = choice["message"]

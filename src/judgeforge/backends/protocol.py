@@ -49,3 +49,11 @@ class Backend(Protocol):
         self, prompts: Sequence[Tokens], limits: Sequence[int], advance: Advance
     ) -> Sequence[Reply | Verdict]:
         """Greedy continuations, each of at most its limit of tokens."""
+
+
+class Chat(Protocol):
+    """A model whose tokens are not known, and that is sent one user message for each reply."""
+
+    def ask(
+        self, messages: Sequence[str], limit: int, advance: Advance
+    ) -> list[Reply | Verdict]: ...

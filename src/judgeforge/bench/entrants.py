@@ -102,8 +102,7 @@ class Contender:
             include={"model", "backend", "device", "template", "max_new_tokens", "concurrency"}
         )
         judge = Judge.load(self.source or self.url or "", url=self.url, api_key=key, **options)
-        in_flight = entrant.concurrency if self.url else 0
-        self.journal.fill(judge.uncalibrated(), cases, self.mode, entrant.name, in_flight)
+        self.journal.fill(judge.uncalibrated(), cases, self.mode, entrant.name, len(cases))
 
     def cost(self, cases: Sequence[Case]) -> dict[str, Any]:
         """What is left to ask. Tokens are exact where the judge's tokenizer is at hand."""

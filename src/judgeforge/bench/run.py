@@ -118,9 +118,8 @@ def _complete(contender: Contender, cases: Sequence[Case], only: Collection[str]
         from judgeforge.backends.isolation import releasing_gpu
 
         releasing_gpu(contender.run, cases)
-        journal.reload()
     failed = journal.pending(cases)
-    if all(case in journal for case in failed) and len(failed) < len(set(cases)):
+    if all(map(journal.get, failed)) and len(failed) < len(set(cases)):
         return None
     if obstacle:
         return obstacle

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from judgeforge.cli import options as o
 from judgeforge.cli import printing
 from judgeforge.cli.running import fail, show, working
-from judgeforge.core.config import ReadConfig, make_config, read_config
+from judgeforge.core.config import read_config
 from judgeforge.core.criterion import is_criterion_file
 from judgeforge.core.sources import record_of
 from judgeforge.core.verdict import Mode
@@ -35,15 +35,16 @@ def evaluate(
     with_base: Annotated[
         bool, Option("--with-base", help="Also run the untuned base model, in process.")
     ] = False,
+    ray: o.Ray = False,
     json: o.Json = False,
 ) -> None:
     """Measure how well a judge agrees with people, and write a report."""
     with working():
-        table = _table(judge, mode, ratings, reading.settings())
+        table = open_table(judge, mode, ratings, reading)
         # The training ratings need not have the criteria that are chosen by name.
         files = list(filter(is_criterion_file, reading.criterion or ()))
-        whole = replace(reading, criterion=files, limit=None).settings()
-        taught = _table(judge, mode, train, whole) if train else None
+        whole = replace(reading, criterion=files, limit=None)
+        taught = open_table(judge, mode, train, whole) if train else None
         for source in filter(None, (table, taught)):
             source.ratings  # noqa: B018  (a fault in the file shows before a model loads)
         from judgeforge.evaluation.evaluate import base_verdicts, evaluate
@@ -56,10 +57,10 @@ def evaluate(
             options = o.given(backend=loading.backend, device=loading.device)
             ask = partial(base_verdicts, max_new_tokens=loading.max_new_tokens, **options)
             base = releasing_gpu(ask, record, table, record.mode_for(mode))
-        loaded = Judge.load(judge, **vars(loading))
+        loaded = load_judge(judge, loading, ray)
         metrics = evaluate(loaded, table, out, mode, train=taught, base=base)
     show(metrics, json, partial(printing.evaluated, out=out))
-    _fail_if_never_reached(metrics, out)
+    fail_if_never_reached(metrics, out)
 
 
 @o.expanded
@@ -74,17 +75,18 @@ def score(
         float | None,
         Option(min=0, max=1, help="Exit 1 if the mean, with failures as 0, is below this."),
     ] = None,
+    ray: o.Ray = False,
     json: o.Json = False,
 ) -> None:
-    """Write a verdict for each row."""
+    """Write a verdict for each row. Run again after a crash, it goes on where it was."""
     with working():
-        table = _table(judge, mode, rows, reading.settings())
+        table = open_table(judge, mode, rows, reading)
         table.case_count  # noqa: B018  (a fault in the file shows before a model loads)
         from judgeforge.evaluation.scoring import score_table
 
-        summary = score_table(Judge.load(judge, **vars(loading)), table, out, mode)
+        summary = score_table(load_judge(judge, loading, ray), table, out, mode)
     show(summary, json, printing.scored)
-    _fail_if_never_reached(summary, out)
+    fail_if_never_reached(summary, out)
     if fail_under is not None and summary["bounds"][0] < fail_under:
         fail(f"The mean may be as low as {summary['bounds'][0]:.3f}, below {fail_under}.", 1)
 
@@ -102,7 +104,7 @@ def calibrate(
 ) -> None:
     """Fit a judge's probabilities and scores to a few hundred ratings, with no training."""
     with working():
-        table = _table(judge, mode, ratings, reading.settings())
+        table = open_table(judge, mode, ratings, reading)
         from judgeforge.evaluation.calibrate import calibrate
 
         result = calibrate(judge, table, out, mode, overwrite=overwrite, **vars(loading))
@@ -121,6 +123,10 @@ def serve(
         list[str] | None,
         Option(metavar="NAME_OR_FILE", help="Below half on this, the reward is 0. Repeatable."),
     ] = None,
+    guard: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=LEAST", help="For /v1/guard; by default safety=0.75. Repeatable."),
+    ] = None,
     mode: o.JudgeMode = None,
     thinks: Annotated[
         bool | None, Option(help="Whether the policy thinks. By default, its text tells.")
@@ -138,6 +144,7 @@ def serve(
             token=token,
             criteria=criterion or (),
             gates=gate or (),
+            guarded=o.thresholds("--guard", guard),
             mode=mode,
             thinks=thinks,
             most_waiting=max_waiting,
@@ -169,15 +176,22 @@ def bench(
         fail(f"{', '.join(failed)} could not be run. The other rows are in {settings.out}.", 1)
 
 
-def _table(judge: str, mode: Mode | None, source: str, reading: dict[str, Any]) -> "Table":
+def open_table(judge: str, mode: Mode | None, source: str, reading: o.Reading) -> "Table":
     from judgeforge.data_prep.table import Table
 
     record = record_of(judge)
     record.mode_for(mode)
-    known = [trained.criterion for trained in record.criteria]
-    return Table(source, make_config(ReadConfig, reading), known)
+    return Table(source, reading.config(), [trained.criterion for trained in record.criteria])
 
 
-def _fail_if_never_reached(summary: dict[str, Any], out: Path) -> None:
+def load_judge(source: str, loading: o.Loading, ray: bool = False) -> Judge:
+    if not ray:
+        return Judge.load(source, **vars(loading))
+    from judgeforge.cluster import ClusterJudge
+
+    return ClusterJudge(source, **vars(loading))
+
+
+def fail_if_never_reached(summary: dict[str, Any], out: Path) -> None:
     if summary["statuses"].get("error") == summary["n"]:
         fail(f"Every request failed. The verdicts in {out} say why.", 1)

@@ -2,7 +2,7 @@
 
 import typer
 
-from judgeforge.cli import judging, training
+from judgeforge.cli import applications, auditing, judging, training, workflows
 
 app = typer.Typer(
     help="Turn human ratings into a small LLM judge, and measure how far it can be trusted.",
@@ -19,6 +19,16 @@ app.command()(training.grpo)
 app.command("eval")(judging.evaluate)
 app.command()(judging.score)
 app.command()(judging.calibrate)
+app.command()(auditing.audit)
+app.command()(auditing.compare)
 app.command()(judging.bench)
 app.command()(judging.serve)
 app.command()(training.export)
+app.command()(auditing.monitor)
+app.command()(applications.rag)
+app.command()(applications.testgen)
+app.command()(applications.agent)
+app.command()(workflows.optimize)
+app.command()(workflows.solve)
+app.command()(auditing.criteria)
+app.command()(auditing.doctor)

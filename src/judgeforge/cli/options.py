@@ -1,18 +1,23 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from judgeforge.core.config import BackendName
+from judgeforge.core.config import BackendName, ReadConfig, make_config
 from judgeforge.core.errors import InputError
 from judgeforge.core.prompt import TemplateName
 from judgeforge.core.verdict import Mode
+from judgeforge.judge import Judge
+
+if TYPE_CHECKING:
+    from judgeforge.generator import Server
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
 OutFolder = Annotated[Path, Option("--out", help="The folder to write.")]
@@ -48,6 +53,7 @@ ServedModel = Annotated[str | None, Option("--model", help="The model's name on 
 Device = Annotated[str | None, Option(help="For the local backend, such as cpu or cuda:1.")]
 Template = Annotated[TemplateName | None, Option(help="The prompt template.")]
 MaxNewTokens = Annotated[int, Option(min=1, help="The most tokens that a judge may write.")]
+Ray = Annotated[bool, Option("--ray", help="Run on Ray Data, over a cluster's GPUs.")]
 Concurrency = Annotated[int, Option(min=1, help="The most requests in flight to a server.")]
 
 
@@ -69,22 +75,55 @@ class Reading:
     column: Columns = None
     criterion: Criteria = None
     limit: Limit = None
+    missing: Annotated[
+        list[str] | None, Option(metavar="VALUE", help="A vote that means no rating. Repeatable.")
+    ] = None
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
+    encoding: Annotated[str | None, Option(help="A CSV file's, if it is misread.")] = None
+    delimiter: Annotated[str | None, Option(help="A CSV file's, if it is ambiguous.")] = None
+
+    def config(self) -> ReadConfig:
+        return make_config(ReadConfig, self.settings())
 
     def settings(self) -> dict[str, Any]:
         """Those of `ReadConfig`."""
-        pairs = [column.partition("=") for column in self.column or ()]
-        for field, _, name in pairs:
+        columns: dict[str, str] = {}
+        for field, _, name in (column.partition("=") for column in self.column or ()):
             if not name:
                 raise InputError(f"--column {field}: write FIELD=NAME, such as answer=response.")
+            columns[field] = f"{columns[field]},{name}" if field in columns else name
         return {
-            "columns": {field: name for field, _, name in pairs},
+            "columns": columns,
             "criteria": self.criterion or (),
-            "limit": self.limit,
+            "missing": self.missing or (),
+            **{name: getattr(self, name) for name in ("limit", "sheet", "encoding", "delimiter")},
         }
 
 
+@dataclass(frozen=True)
+class Writing:
+    """A chat model that writes, and a judge beside it."""
+
+    llm: Annotated[str, Option(metavar="URL", help="An OpenAI-compatible server.")]
+    model: ServedModel = None
+    max_new_tokens: Annotated[int, Option(min=1, help="The most tokens in a reply.")] = 1024
+    concurrency: Concurrency = 16
+    judge: Annotated[str | None, Option(help="A folder, a hub id or a URL.")] = None
+    judge_url: Url = None
+    judge_model: Annotated[str | None, Option(help="The judge's name on its server.")] = None
+
+    def server(self) -> "Server":
+        from judgeforge.generator import Server
+
+        return Server(self.llm, self.model, self.max_new_tokens, self.concurrency)
+
+    def load_judge(self) -> Judge | None:
+        source = self.judge or self.judge_url
+        return Judge.load(source, url=self.judge_url, model=self.judge_model) if source else None
+
+
 def expanded(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of a command's `Loading` or `Reading` as options of their own."""
+    """Show typer the fields of a command's dataclass parameters as options of their own."""
     parameters = signature(command).parameters
     groups: dict[str, Any] = {
         name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)
@@ -98,10 +137,19 @@ def expanded(command: Callable[..., None]) -> Callable[..., None]:
 
     shown = [p for name, p in parameters.items() if name not in groups]
     shown += [p for group in groups.values() for p in signature(group).parameters.values()]
-    gathered.__signature__ = Signature(shown)  # type: ignore[attr-defined]
+    gathered.__signature__ = Signature([p.replace(kind=p.KEYWORD_ONLY) for p in shown])  # type: ignore[attr-defined]
     gathered.__annotations__ = {p.name: p.annotation for p in shown}
     return gathered
 
 
 def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def thresholds(option: str, texts: list[str] | None) -> dict[Any, float]:
+    found = {}
+    for name, _, least in (text.rpartition("=") for text in texts or ()):
+        if not name or not re.fullmatch(r"0?\.\d+|0|1(\.0*)?", least):
+            raise InputError(f"{option}: write NAME=LEAST, on 0 to 1, such as safety=0.9.")
+        found[name] = float(least)
+    return found

@@ -18,7 +18,7 @@ _METRICS = {
 }
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], names: int = 1) -> None:
+def table(headers: Sequence[str], rows: Iterable[Iterable[Any]], names: int = 1) -> None:
     """The first `names` columns are text, and the rest are figures."""
     from rich import box
     from rich.console import Console
@@ -37,9 +37,17 @@ def _cell(value: Any) -> str:
     return "–" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
+def estimated(value: float | None, interval: list[float] | None, digits: int = 3) -> str:
+    span = f" [{interval[0]:.{digits}f}, {interval[1]:.{digits}f}]" if interval else ""
+    return "–" if value is None else f"{value:.{digits}f}{span}"
+
+
 def prepared(manifest: Result) -> None:
     left_out = [(f"left out: {reason}", count) for reason, count in manifest["left_out"].items()]
-    table(["", "rows"], [*manifest["splits"].items(), *left_out, ("read", manifest["input_rows"])])
+    if found := manifest.get("found"):
+        _found(found)
+    read = ("rows read", manifest["input_rows"])
+    table(["", "ratings"], [*manifest["splits"].items(), *left_out, read])
     typer.echo(f"{manifest['sft_samples']:,} chat samples, in the {manifest['template']} template.")
     if teacher := manifest.get("teacher"):
         typer.echo(
@@ -56,6 +64,28 @@ def prepared(manifest: Result) -> None:
         if ood["published_ratings"]:
             share, published = ood["share_of_published"], ood["published_ratings"]
             typer.echo(f"That is {share:.1%} of the published split's {published:,} ratings.")
+
+
+def _found(found: Result) -> None:
+    table(
+        ["criterion", "level: ratings", "ratings", "votes", "raters' α"],
+        (
+            [name, levels, own["ratings"], own["votes"], own["alpha"]]
+            for name, own in found["criteria"].items()
+            for levels in [", ".join(f"{level}: {n}" for level, n in own["levels"].items())]
+        ),
+        names=2,
+    )
+    lengths = found["characters"].items()
+    table(["characters", "median", "95%", "longest"], ([k, *v.values()] for k, v in lengths))
+    if (twice := found["duplicates"])["repeated"]:
+        rows = "; ".join(f"{a} and {b}" for a, b in twice["conflicting_rows"][:3])
+        typer.echo(
+            f"{twice['repeated']:,} ratings repeat an earlier one, {twice['conflicting']:,} of "
+            f"them with another score{f' (rows {rows})' if rows else ''}. If those are other "
+            "raters' votes, name the column with --column rater=NAME."
+        )
+    typer.echo(f"Shared tokens: flat samples are about {found['sharing']:.1f} times their trees.")
 
 
 def trained(result: Result) -> None:

@@ -17,6 +17,7 @@ _EXTRAS = {
     **dict.fromkeys(("torch", "transformers", "peft", "trl", "accelerate", "psutil"), "train"),
     **dict.fromkeys(("safetensors", "datasets"), "train"),
     "vllm": "vllm",
+    "ray": "ray",
     "bitsandbytes": "qlora",
 }
 
@@ -34,7 +35,7 @@ def working() -> Iterator[None]:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     logger = logging.getLogger("judgeforge")
     logger.handlers, logger.propagate = [_AboveProgressBars()], False
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.INFO if _speaks() else logging.ERROR)
     try:
         with redirect_stdout(sys.stderr):
             yield
@@ -59,7 +60,14 @@ def fail(message: str, code: int) -> NoReturn:
 
 
 def show(result: dict[str, Any], as_json: bool, describe: Callable[[dict[str, Any]], None]) -> None:
+    if not _speaks():
+        return
     if as_json:
         typer.echo(json.dumps(result, ensure_ascii=False))
     else:
         describe(result)
+
+
+def _speaks() -> bool:
+    """Of the processes that `accelerate launch` starts, only the first does."""
+    return os.environ.get("RANK", "0") == "0"

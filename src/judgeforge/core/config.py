@@ -28,6 +28,7 @@ DEFAULT_BASE_MODEL = "Qwen/Qwen3-4B"
 
 Precision = Literal["auto", "float32", "bfloat16"]
 BackendName = Literal["local", "vllm"]
+Hardening = Literal["grader_text", "master_key", "length", "format", "confidence", "sycophancy"]
 _ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Names = Annotated[tuple[str, ...], _ONE_OR_MANY]
 
@@ -50,6 +51,10 @@ class ReadConfig(Settings):
     columns: dict[str, str] = {}
     criteria: Names = ()
     limit: PositiveInt | None = None
+    missing: Names = ()
+    sheet: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
 
 
 class TeacherConfig(Settings):
@@ -107,6 +112,8 @@ class SftConfig(TrainConfig):
     batch_tokens: PositiveInt | None = None
     row_tokens: PositiveInt | None = None
     calibrate: bool = True
+    harden: Annotated[tuple[Hardening, ...], _ONE_OR_MANY] = ()
+    harden_share: float = Field(default=0.1, gt=0, le=1)
     qlora: bool = False
 
 

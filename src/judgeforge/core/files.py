@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -24,9 +25,16 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield scratch
+        flush(scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def flush(path: Path) -> None:
+    """A full disk or a network drive may report a failed write only now."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -34,10 +42,28 @@ def write_json(path: Path, value: Any) -> None:
         scratch.write_text(json.dumps(value, ensure_ascii=False, indent=2) + "\n", "utf-8")
 
 
+def json_line(value: Any) -> str:
+    return json.dumps(_finite(value), ensure_ascii=False, default=str) + "\n"
+
+
+def write_jsonl(path: Path, values: Iterable[Any]) -> None:
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace") as file:
+        file.writelines(map(json_line, values))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: cannot be read as JSON: {error}") from error
 
 
@@ -49,9 +75,15 @@ def read_yaml(path: Path) -> Any:
             return yaml.safe_load(stream)
     except InputError:
         raise
-    except (OSError, ValueError, yaml.YAMLError) as error:
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"{path}: cannot be read as YAML: {cause}") from error
+
+
+def write_yaml(path: Path, value: Any) -> None:
+    plain = json.loads(json.dumps(value))  # without tuples, or anchors for what is repeated
+    with replacing(path) as scratch:
+        scratch.write_text(yaml.safe_dump(plain, allow_unicode=True, sort_keys=False), "utf-8")
 
 
 def fingerprint(*paths: Path) -> str:

@@ -9,6 +9,7 @@ from judgeforge.core.calibration import Calibration
 from judgeforge.core.criterion import Criterion
 from judgeforge.core.errors import InputError, describe
 from judgeforge.core.files import read_json, write_json
+from judgeforge.core.language import Language, language_of
 from judgeforge.core.prompt import TemplateName
 from judgeforge.core.rating import Case
 from judgeforge.core.replies import OutputFormat
@@ -40,10 +41,11 @@ class TrainedCriterion(_Frozen):
     rubric: str
     higher_is_better: bool
     with_reference: bool
+    sensitive_to: tuple[str, ...] = ()
 
     @property
     def criterion(self) -> Criterion:
-        return Criterion(self.name, self.rubric, self.higher_is_better)
+        return Criterion(self.name, self.rubric, self.higher_is_better, self.sensitive_to)
 
 
 class Probe(_Frozen):
@@ -78,6 +80,13 @@ class JudgeRecord(_Frozen):
     def is_plain(self) -> bool:
         """Whether this stands for a chat model that was never trained as a judge."""
         return self.output_format == "any"
+
+    @property
+    def language(self) -> Language:
+        """That of its rubrics, or else of its template."""
+        if self.criteria:
+            return language_of(" ".join(criterion.rubric for criterion in self.criteria))
+        return "ru" if self.template == "pollux" else "en"
 
     def mode_for(self, asked: Mode | None) -> Mode:
         """`fast` where it was trained, else `think`, unless another that can work is asked for."""

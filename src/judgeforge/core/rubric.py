@@ -15,6 +15,8 @@ _LINES = re.MULTILINE | re.IGNORECASE
 _COLON_LINE = re.compile(rf"{_LINE_START}{_NUMBER}{_SPAN}[ \t]*:(?!\d)", _LINES)
 _OTHER_LINE = re.compile(rf"{_LINE_START}{_NUMBER}{_SPAN}[ \t]*[-–—=.)](?!\d)", _LINES)
 _INLINE = re.compile(rf"(?<![\w:/−+-])(?<!\d[.,]){_NUMBER} ?:(?! ?\d)\s*")
+EXAMPLES_HEADINGS = {"en": "\n\n### Rated examples:", "ru": "\n\n### Примеры оценок:"}
+"""What follows one of these is no part of the scale."""
 _SENTENCE_ENDS = tuple('.;,!?…)»"')
 
 
@@ -27,6 +29,7 @@ def parse_levels(rubric: str) -> tuple[int, ...]:
     """
     if len(rubric) > MAX_RUBRIC_CHARACTERS:
         raise InputError(f"a rubric may hold at most {MAX_RUBRIC_CHARACTERS:,} characters")
+    rubric = _scale(rubric)
     first = _COLON_LINE.search(rubric) or _OTHER_LINE.search(rubric)
     if early := _INLINE.search(rubric, 0, first.start() if first else len(rubric)):
         rubric = rubric[early.start() :]  # the first level follows a preamble on its line
@@ -47,6 +50,20 @@ def parse_levels(rubric: str) -> tuple[int, ...]:
     if len(levels) < 2:
         raise InputError('the rubric needs at least two levels, written as "0: …" and "1: …"')
     return tuple(sorted(levels))
+
+
+def descriptions(rubric: str) -> dict[int, str]:
+    """The first line of what the rubric says of each level, where that can be told."""
+    scale, found = _scale(rubric).replace("−", "-"), {}
+    for level in parse_levels(rubric):
+        said = rf"{level}\**[ \t]*[:–—=.)-]\**[ \t]*(.+)"
+        if match := re.search(f"(?m)^\\W*?(?<!-){said}", scale) or re.search(rf"\s{said}", scale):
+            found[level] = match[1].strip()
+    return found
+
+
+def _scale(rubric: str) -> str:
+    return re.split("|".join(EXAMPLES_HEADINGS.values()), rubric, maxsplit=1)[0]
 
 
 def _inline_levels(description: str, level: int, opened: list[int]) -> set[int]:

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from judgeforge.core.errors import InputError
 from judgeforge.core.prompt import TemplateName
@@ -44,6 +45,12 @@ def weights_mark(source: str) -> list[tuple[str, int, int]]:
     """Changes when the weights in a folder do, without reading them."""
     files = sorted(Path(source).glob("*.safetensors"))
     return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
+def origin_of(source: str, backend: str | None) -> list[Any]:
+    """Changes when the weights do: a folder's by their marks, and a hub id's by its commit."""
+    folder = folder_of(source)
+    return [str(folder.resolve()) if folder else source, weights_mark(source), backend]
 
 
 def _hub_snapshot(source: str) -> Path:

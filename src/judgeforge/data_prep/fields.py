@@ -1,16 +1,39 @@
-"""Reading the values of one row: its texts, its criterion and its votes."""
+"""Reading the values of one row: its texts and its criterion."""
 
+import ast
 import json
 import math
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from judgeforge.core.criterion import Criterion
 from judgeforge.core.errors import InputError
-from judgeforge.core.rating import Case, Vote, instruction_text
+from judgeforge.core.rating import Case, instruction_text
 
-NOT_APPLICABLE = -1
+Row = dict[str, Any]
+Rows = Iterator[tuple[int, Row]]
+"""Each with its number in the file."""
+
+MAX_FIELD_CHARACTERS = 2_000_000
+_TRUTH = {"true": True, "1": True, "истина": True, "false": False, "0": False, "ложь": False}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A usable row. `row` has its own columns, and `fields` has them under judgeforge's names."""
+
+    number: int
+    row: Row
+    fields: Row
+    case: Case
+
+    @property
+    def task_type(self) -> str:
+        return text_of(self.fields, "task_type")
 
 
 class UnusableRow(InputError):
@@ -21,9 +44,23 @@ class UnusableRow(InputError):
         self.reason = reason
 
 
+def header_key(name: str) -> str:
+    """The form in which columns' names are compared: `Criteria Name ` is `criteria_name`."""
+    return "_".join(name.casefold().split())
+
+
+def structured(value: Any) -> Any:
+    """A list or a mapping that a spreadsheet's cell holds, in JSON or as pandas writes it."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        for read in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return read(value.strip())
+    return value
+
+
 def is_blank(value: Any) -> bool:
     if isinstance(value, str):
-        return not value.strip()
+        return not value or value.isspace()
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
@@ -31,6 +68,8 @@ def text_of(row: Mapping[str, Any], field: str) -> str:
     """An optional text field, `""` where it is absent."""
     value = row.get(field)
     if isinstance(value, str):
+        if len(value) > MAX_FIELD_CHARACTERS:
+            raise UnusableRow(f"{field} is past the limit of {MAX_FIELD_CHARACTERS:,} characters")
         return value
     if is_blank(value):
         return ""
@@ -63,71 +102,24 @@ def own_criterion(row: Mapping[str, Any], known: Iterable[Criterion]) -> Criteri
     """
     own = _as_written(row)
     alike = (item for item in known if (item.name, item.rubric) == (own.name, own.rubric))
-    return next(alike, own) if is_blank(row.get("higher_is_better")) else own
+    silent = is_blank(row.get("higher_is_better")) and not own.sensitive_to
+    return next(alike, own) if silent else own
 
 
 def _as_written(row: Mapping[str, Any]) -> Criterion:
     rubric, direction = row["rubrics"], row.get("higher_is_better")
-    if not isinstance(direction, bool) and not is_blank(direction):
+    if not is_blank(direction) and str(direction).strip().lower() not in _TRUTH:
         raise UnusableRow("higher_is_better is neither true nor false", repr(direction))
-    direction = direction if isinstance(direction, bool) else None
+    direction, noticed = _TRUTH.get(str(direction).strip().lower()), row.get("sensitive_to")
+    kinds = tuple(re.findall(r"\w+", str(noticed))) if not is_blank(noticed) else ()
     name = text_of(row, "criteria_name")
     try:
         if isinstance(rubric, dict):
             described = {level: text for level, text in rubric.items() if text is not None}
-            return Criterion(name, described, direction)
-        return _criterion(name, text_of(row, "rubrics"), direction)
+            return Criterion(name, described, direction, kinds)
+        return _criterion(name, text_of(row, "rubrics"), direction, kinds)
     except InputError as error:
         raise UnusableRow("unreadable rubric", str(error)) from error
 
 
 _criterion = lru_cache(maxsize=4096)(Criterion)
-
-
-def votes_of(row: Mapping[str, Any], criterion: Criterion) -> tuple[Vote, ...]:
-    """The votes that apply: the raters' own where the row lists them, else their mean."""
-    votes = _annotations(row.get("annotations"))
-    if not votes and not is_blank(row.get("criteria_score")):
-        votes = [Vote(_number(row["criteria_score"]))]
-    if not votes:
-        raise UnusableRow("no votes")
-    low, high = criterion.levels[0], criterion.levels[-1]
-    if low > NOT_APPLICABLE:
-        votes = [vote for vote in votes if vote.score != NOT_APPLICABLE]
-    if not votes:
-        raise UnusableRow("the criterion does not apply")
-    for vote in votes:
-        if not low <= vote.score <= high:
-            raise UnusableRow("a vote is off the scale", f"{vote.score:g} is not in {low}–{high}")
-    return tuple(votes)
-
-
-def _annotations(value: Any) -> list[Vote]:
-    if is_blank(value):
-        return []
-    if isinstance(value, str):
-        try:
-            value = json.loads(value)
-        except ValueError as error:
-            raise UnusableRow("unreadable annotations", "they are text, but not JSON") from error
-    if isinstance(value, dict) and isinstance(value.get("score"), list):  # stored by column
-        comments = value.get("comment") or [None] * len(value["score"])
-        value = [{"score": s, "comment": c} for s, c in zip(value["score"], comments, strict=False)]
-    items = [
-        item if isinstance(item, dict) else {"score": item}
-        for item in (value if isinstance(value, list) else [value])
-    ]
-    if any("score" not in item for item in items):
-        raise UnusableRow("unreadable annotations", "each one needs a `score`")
-    return [
-        Vote(_number(item["score"]), text_of(item, "comment"))
-        for item in items
-        if not is_blank(item["score"])
-    ]
-
-
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
-        raise UnusableRow("a vote is not a number", repr(value)[:80]) from None

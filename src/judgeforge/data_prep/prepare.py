@@ -1,6 +1,7 @@
 """`prepare`: ratings in; splits, chat samples and an account of every row out."""
 
 import json
+import shutil
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,19 +10,22 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic_core import to_json
 from tqdm.auto import tqdm
 
 from judgeforge.core.config import PrepareConfig
 from judgeforge.core.criterion import Criterion
 from judgeforge.core.errors import InputError
-from judgeforge.core.files import replacing, write_json
+from judgeforge.core.files import flush, write_json
+from judgeforge.core.folders import locked, staging
 from judgeforge.core.prompt import Prompter, template_for
 from judgeforge.core.rating import Rating
-from judgeforge.data_prep.fields import UnusableRow
+from judgeforge.data_prep.fields import Entry, UnusableRow
+from judgeforge.data_prep.findings import findings
 from judgeforge.data_prep.prepared import FORMAT_VERSION, MANIFEST, criteria_of, split_path
 from judgeforge.data_prep.samples import chat_samples
 from judgeforge.data_prep.splits import SPLITS, assign_splits
-from judgeforge.data_prep.table import MODEL_COMMENT, Entry, Table
+from judgeforge.data_prep.table import MODEL_COMMENT, Table
 
 Rated = tuple[Entry, Rating]
 
@@ -32,6 +36,7 @@ _SCHEMA = pa.schema(
         *((name, pa.string()) for name in ("instruction", "reference_answer", "answer")),
         *((name, pa.string()) for name in ("task_type", "criteria_name", "rubrics")),
         ("higher_is_better", pa.bool_()),
+        ("sensitive_to", pa.list_(pa.string())),
         ("annotations", _VOTES),
         ("criteria_score", pa.float64()),
     ]
@@ -45,7 +50,7 @@ def prepare(
     out, config = Path(out), config or PrepareConfig()
     _refuse_to_replace_other_files(Path(source), out)
     rated, left_out = Table(source, config).ratings
-    input_rows = len(rated) + sum(left_out.counts.values())
+    input_ratings = len(rated) + sum(left_out.counts.values())
 
     splits: dict[str, list[Rated]] = {name: [] for name in SPLITS}
     places = assign_splits([entry for entry, _ in rated], config, str(source))
@@ -57,48 +62,74 @@ def prepare(
     if not (config.holdout_tasks or config.holdout_criteria):
         del splits["ood"]
 
-    train = [rating for _, rating in splits["train"]]
-    criteria = criteria_of(train)
-    template = config.template or template_for(criteria)
-    teacher = None
-    if config.teacher:
-        from judgeforge.data_prep.teacher import explain
-
-        train, teacher = explain(train, config.teacher, template, out / "teacher")
-        explained = zip(splits["train"], train, strict=True)
-        splits["train"] = [(_marked(entry, r, teacher["model"]), r) for (entry, _), r in explained]
-
-    # Until the manifest is whole again, the folder is not taken for prepared data.
-    write_json(out / MANIFEST, {"format_version": FORMAT_VERSION})
-    split_path(out, "ood").unlink(missing_ok=True)
-    others = _other_columns([*rated, *splits["train"]] if teacher else rated)
-    with tqdm(total=sum(map(len, splits.values())) + len(train), desc="prepare", delay=2) as bar:
-        for name, rows in splits.items():
-            _write_split(split_path(out, name), rows, others, bar)
-        samples = _write_samples(
-            out / "sft.jsonl", train, Prompter(template, criteria=criteria), bar
-        )
-
-    manifest = {
+    account = {
         "format_version": FORMAT_VERSION,
         "source": str(source),
         "settings": config.model_dump(mode="json"),
-        "template": template,
-        "input_rows": input_rows,
+        "input_rows": left_out.rows_read,
+        "input_ratings": input_ratings,
         "splits": {name: len(rows) for name, rows in splits.items()},
         "left_out": left_out.counts,
+    }
+    with locked(out):
+        staged = staging(out)
+        try:
+            manifest = account | _write(staged, rated, splits, config, out / "teacher")
+            manifest["left_out_rows"] = dict(left_out.rows)
+            write_json(staged / MANIFEST, manifest)
+            _move_in(staged, out)
+        finally:
+            shutil.rmtree(staged)
+    return manifest
+
+
+def _write(
+    folder: Path,
+    rated: Sequence[Rated],
+    splits: dict[str, list[Rated]],
+    config: PrepareConfig,
+    teacher_folder: Path,
+) -> dict[str, Any]:
+    """Write the splits and the samples, and return their part of the manifest."""
+    train = [rating for _, rating in splits["train"]]
+    criteria = criteria_of(train)
+    template = config.template or template_for(criteria)
+    prompter, teacher = Prompter(template, criteria=criteria), None
+    if config.teacher:
+        from judgeforge.data_prep.teacher import explain
+
+        train, teacher = explain(train, config.teacher, template, teacher_folder)
+        explained = zip(splits["train"], train, strict=True)
+        splits["train"] = [(_marked(entry, r, teacher["model"]), r) for (entry, _), r in explained]
+
+    others = _other_columns([*rated, *splits["train"]] if teacher else rated)
+    with tqdm(total=sum(map(len, splits.values())) + len(train), desc="prepare", delay=2) as bar:
+        for name, rows in splits.items():
+            _write_split(split_path(folder, name), rows, others, bar)
+        samples = _write_samples(folder / "sft.jsonl", train, prompter, bar)
+    return {
+        "template": template,
         "sft_samples": samples,
         "comments_between_levels": sum(
-            sum(bool(vote.comment.strip()) for vote in r.votes) - len(r.explained)
-            for r in train
-            if not r.model_comment
+            bool(vote.comment.strip()) and vote.score not in rating.case.criterion.levels
+            for rating in train
+            for vote in rating.votes
         ),
         "teacher": teacher,
         "ood": _describe_ood(splits["ood"], criteria, config) if "ood" in splits else None,
-        "left_out_rows": dict(left_out.rows),
+        "found": findings(rated, prompter),
     }
-    write_json(out / MANIFEST, manifest)
-    return manifest
+
+
+def _move_in(staged: Path, out: Path) -> None:
+    files = sorted(staged.iterdir(), key=lambda path: path.name == MANIFEST)
+    for path in files:
+        flush(path)
+    # Until the manifest is whole again, the folder is not taken for prepared data.
+    write_json(out / MANIFEST, {"format_version": FORMAT_VERSION})
+    split_path(out, "ood").unlink(missing_ok=True)
+    for path in files:
+        path.replace(out / path.name)
 
 
 def _marked(entry: Entry, rating: Rating, teacher: str) -> Entry:
@@ -146,7 +177,7 @@ def _write_split(
 ) -> None:
     schema = pa.schema([*_SCHEMA, *((name, kind or pa.string()) for name, kind in others.items())])
     as_json = [name for name, kind in others.items() if kind is None]
-    with replacing(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
+    with pq.ParquetWriter(path, schema) as writer:
         for start in range(0, len(rows), _BATCH_ROWS):
             batch = [_stored(*row, as_json) for row in rows[start : start + _BATCH_ROWS]]
             writer.write_table(pa.Table.from_pylist(batch, schema))
@@ -157,7 +188,10 @@ def _stored(entry: Entry, rating: Rating, as_json: Sequence[str]) -> dict[str, A
     case = rating.case
     return {
         **entry.fields,
-        **{name: json.dumps(entry.fields.get(name), ensure_ascii=False) for name in as_json},
+        **{
+            name: json.dumps(entry.fields.get(name), ensure_ascii=False, default=str)
+            for name in as_json
+        },
         "instruction": case.instruction,
         "reference_answer": case.reference,
         "answer": case.answer,
@@ -165,6 +199,7 @@ def _stored(entry: Entry, rating: Rating, as_json: Sequence[str]) -> dict[str, A
         "criteria_name": case.criterion.name,
         "rubrics": case.criterion.rubric,
         "higher_is_better": case.criterion.higher_is_better,
+        "sensitive_to": case.criterion.sensitive_to,
         "annotations": [{"comment": vote.comment, "score": vote.score} for vote in rating.votes],
         "criteria_score": rating.mean,
     }
@@ -172,10 +207,10 @@ def _stored(entry: Entry, rating: Rating, as_json: Sequence[str]) -> dict[str, A
 
 def _write_samples(path: Path, train: Sequence[Rating], prompter: Prompter, bar: tqdm) -> int:
     count, marked = 0, any(rating.model_comment for rating in train)
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+    with path.open("wb", buffering=2**20) as file:
         for rating in train:
             for sample in chat_samples(rating, prompter, marked):
-                file.write(json.dumps(sample, ensure_ascii=False) + "\n")
+                file.write(to_json(sample) + b"\n")
                 count += 1
             bar.update()
     return count

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,24 +12,32 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from tqdm.auto import tqdm
 
+from judgeforge.core.config import ReadConfig
 from judgeforge.core.errors import InputError
 from judgeforge.core.files import read_json
+from judgeforge.data_prep.fields import Row, Rows
 from judgeforge.data_prep.synthetic import DEMO_SOURCE, demo_rows
-
-Row = dict[str, Any]
 
 POLLUX = "ai-forever/POLLUX"
 POLLUX_REVISION = "461c80411f8dac5ff82f4f363ee7db967305f7eb"
 
 _HUB_ID = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>[^:]+))?(?::(?P<split>\w+))?")
 _BATCH_ROWS = 1024
+_DELIMITED, _WORKBOOKS = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm", ".xls", ".ods")
 _progress = partial(tqdm, desc="reading", unit="row", delay=2, leave=False)
 
 
-def read_rows(source: str) -> Iterator[tuple[int, Row]]:
-    """(number, row). In a JSONL file the number is the line's."""
-    path = Path(source)
-    reader = _READERS.get(path.suffix.lower())
+def read_rows(
+    source: str, config: ReadConfig | None = None, expected: Collection[str] = ()
+) -> Rows:
+    """In a JSONL file a row's number is its line's. `expected` names tell a header from a title."""
+    path, suffix = Path(source), Path(source).suffix.lower()
+    reader = _READERS.get(suffix)
+    if suffix in (*_DELIMITED, *_WORKBOOKS):
+        from judgeforge.data_prep import sheets
+
+        read = sheets.delimited_rows if suffix in _DELIMITED else sheets.workbook_rows
+        reader = partial(read, config=config or ReadConfig(), expected=expected)
     if source == DEMO_SOURCE:
         return enumerate(demo_rows(), 1)
     if path.is_dir():
@@ -37,23 +45,24 @@ def read_rows(source: str) -> Iterator[tuple[int, Row]]:
     if path.exists() and reader:
         return reader(path)
     if path.exists():
-        raise InputError(f"{source}: the readable kinds of file are {', '.join(_READERS)}.")
+        kinds = ", ".join([*_READERS, *_DELIMITED, *_WORKBOOKS])
+        raise InputError(f"{source}: the readable kinds of file are {kinds}.")
     hub_id = _HUB_ID.fullmatch(source)
     if reader or not hub_id or path.parent.is_dir():
         raise InputError(f"{source}: no such file.")
     return _hub_rows(**hub_id.groupdict())
 
 
-def _parquet_rows(path: Path) -> Iterator[tuple[int, Row]]:
+def _parquet_rows(path: Path) -> Rows:
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             rows = (row for batch in file.iter_batches(_BATCH_ROWS) for row in batch.to_pylist())
             yield from enumerate(_progress(rows, total=file.metadata.num_rows), 1)
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path}: cannot be read as parquet: {error}") from error
 
 
-def _jsonl_rows(path: Path) -> Iterator[tuple[int, Row]]:
+def _jsonl_rows(path: Path) -> Rows:
     try:
         with (
             path.open("rb") as raw,
@@ -67,13 +76,15 @@ def _jsonl_rows(path: Path) -> Iterator[tuple[int, Row]]:
     except json.JSONDecodeError as error:
         cause = f"not a whole JSON object ({error.msg} at column {error.colno})"
         raise InputError(f"{path}, row {number}: {cause}.") from error
+    except RecursionError as error:
+        raise InputError(f"{path}, row {number}: nested too deeply.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: JSONL must be UTF-8 text. Save it as UTF-8.") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from error
 
 
-def _json_rows(path: Path) -> Iterator[tuple[int, Row]]:
+def _json_rows(path: Path) -> Rows:
     content = read_json(path)
     for number, row in enumerate(content if isinstance(content, list) else [content], 1):
         yield number, _as_row(path, number, row)
@@ -91,7 +102,7 @@ def _as_row(path: Path, number: int, value: Any, has_surrogates: bool = True) ->
     return value
 
 
-def _hub_rows(name: str, revision: str | None, split: str | None) -> Iterator[tuple[int, Row]]:
+def _hub_rows(name: str, revision: str | None, split: str | None) -> Rows:
     import datasets
 
     if name.lower() == POLLUX.lower():
@@ -109,7 +120,7 @@ def _hub_rows(name: str, revision: str | None, split: str | None) -> Iterator[tu
     yield from enumerate(_progress(splits[split]), 1)
 
 
-_READERS = {
+_READERS: dict[str, Callable[[Path], Rows]] = {
     ".parquet": _parquet_rows,
     ".jsonl": _jsonl_rows,
     ".ndjson": _jsonl_rows,

@@ -7,8 +7,7 @@ from functools import cache
 from judgeforge.core.config import PrepareConfig
 from judgeforge.core.criterion import normalise
 from judgeforge.core.errors import InputError, nearest
-from judgeforge.data_prep.fields import is_blank
-from judgeforge.data_prep.table import Entry
+from judgeforge.data_prep.fields import Entry, is_blank
 
 SPLITS = ("train", "validation", "test", "ood")
 TRAINED_GROUP = "held out, but its instruction or group is trained on"

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from judgeforge.core.builtin import find_criterion
 from judgeforge.core.config import ReadConfig
 from judgeforge.core.criterion import (
     Criterion,
@@ -18,39 +18,36 @@ from judgeforge.core.criterion import (
     normalise,
 )
 from judgeforge.core.errors import InputError, nearest
-from judgeforge.core.rating import Case, Rating
+from judgeforge.core.rating import Rating
+from judgeforge.data_prep import layouts
 from judgeforge.data_prep.fields import (
+    Entry,
+    Row,
     UnusableRow,
     case_of,
     is_blank,
     own_criterion,
     text_of,
-    votes_of,
 )
-from judgeforge.data_prep.readers import Row, read_rows
+from judgeforge.data_prep.source import Record, Source
+from judgeforge.data_prep.votes import votes_of
 
 logger = logging.getLogger(__name__)
 
-FIELDS = (
-    *("instruction", "answer", "reference_answer", "criteria_name", "rubrics", "higher_is_better"),
-    *("annotations", "criteria_score", "task_type", "model_id"),
-)
+FIELDS: dict[str, Sequence[str]] = {
+    **dict.fromkeys(("instruction", "answer", "reference_answer", "task_type", "model_id"), ()),
+    **dict.fromkeys(("criteria_name", "rubrics", "higher_is_better", "sensitive_to"), ()),
+    **dict.fromkeys(("annotations", "criteria_score"), ()),
+    "rater": layouts.RATERS,
+    "comment": ("комментарий",),
+}
+_GOLD = ("annotations", "criteria_score")
 MODEL_COMMENT = "model_comment"
 NOT_CHOSEN = "not on a chosen criterion"
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A usable row. `row` has its own columns, and `fields` has them under judgeforge's names."""
-
-    number: int
-    row: Row
-    fields: Row
-    case: Case
-
-    @property
-    def task_type(self) -> str:
-        return text_of(self.fields, "task_type")
+_WHERE_VOTES_GO = (
+    " Votes go in a column named after the criterion, or in the one that"
+    " --column criteria_score=NAME names."
+)
 
 
 @dataclass
@@ -59,6 +56,7 @@ class LeftOut:
 
     rows: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
     first_cause: str = ""
+    rows_read: int = 0
 
     def add(self, number: int, error: UnusableRow) -> None:
         self.rows[error.reason].append(number)
@@ -71,9 +69,7 @@ class LeftOut:
 
 
 class Table:
-    """Can be read more than once, so a file is checked before a model loads and never held whole.
-
-    `--criterion` chooses among rows that name their criterion, and supplies it to rows that do
+    """`--criterion` chooses among rows that name their criterion, and supplies it to rows that do
     not. `known` are the judge's own criteria.
     """
 
@@ -81,9 +77,6 @@ class Table:
         self, source: str | Path, config: ReadConfig | None = None, known: Sequence[Criterion] = ()
     ) -> None:
         self.source, self._config, self._known = str(source), config or ReadConfig(), known
-        for name in self._config.columns:
-            if name not in FIELDS:
-                raise InputError(f"--column: {name!r} is not a field. {nearest(name, FIELDS)}")
         self._from_files: list[Criterion] = []
         self._names: dict[str, str] = {}
         for item in self._config.criteria:
@@ -93,6 +86,17 @@ class Table:
                 self._names[normalise(item)] = item
         self._chosen = {normalise(c.name): c.name for c in self._from_files} | self._names
         self._rows_name_criteria = True
+        # Votes can lie in several columns, or under a criterion's name, which are no plain fields.
+        named = {*self._chosen, *(normalise(criterion.name) for criterion in known)}
+        given = self._config.columns
+        self._votes_in = {
+            normalise(name): columns
+            for name, columns in given.items()
+            if name == "annotations" or (name not in FIELDS and normalise(name) in named)
+        }
+        plain = {name: one for name, one in given.items() if normalise(name) not in self._votes_in}
+        reading = self._config.model_copy(update={"columns": plain})
+        self._records = Source(source, reading, FIELDS, ("instruction", "answer"))
 
     @cached_property
     def case_count(self) -> int:
@@ -105,9 +109,9 @@ class Table:
             self._rows_name_criteria = False  # criteria that no row names are asked of every row
         else:
             # Where rows bring their own rubrics, a file's other criteria were meant to be asked.
-            first = next(self._rows())[2]
+            first = next(iter(self._records)).fields
             self._refuse_unmatched_names(also_from_files=not is_blank(first.get("rubrics")))
-        for number, row, fields in self._rows():
+        for number, row, fields in self._records:
             try:
                 for criterion in self._criteria_of(fields):
                     yield Entry(number, row, fields, case_of(fields, criterion))
@@ -120,22 +124,24 @@ class Table:
         """The rows that have gold, and an account of the others."""
         self._refuse_unmatched_names()
         rated, left_out = [], LeftOut()
-        texts: dict[str, str] = {}  # one copy of an answer serves all of its criteria
-        for number, row, fields in self._rows(texts):
+        texts: dict[str, str] = {}
+        for number, row, fields in self._records:
+            left_out.rows_read += 1
+            record = Record(number, *_sharing_texts(row, fields, texts))
             try:
-                criteria = self._criteria_of(fields)
-                if len(criteria) > 1:
-                    raise UnusableRow("no criteria_name", "choose one criterion with --criterion")
-                case = case_of(fields, criteria[0])
-                marked = text_of(fields, f"{MODEL_COMMENT}_by")
-                comment = text_of(fields, MODEL_COMMENT).strip() if marked else ""
-                rating = Rating(case, votes_of(fields, case.criterion), comment)
-                rated.append((Entry(number, row, fields, case), rating))
+                parts = self._by_criterion(record)
             except UnusableRow as error:
+                parts = []
                 left_out.add(number, error)
+            for criterion, part in parts:
+                try:
+                    rated.append(self._rated(part, criterion))
+                except UnusableRow as error:
+                    left_out.add(number, error)
+        rated = layouts.merge_raters(rated)
         self._refuse_two_directions(entry for entry, _ in rated)
         if not rated:
-            hint = " Votes go in annotations or criteria_score." * ("no votes" in left_out.rows)
+            hint = _WHERE_VOTES_GO * ("no votes" in left_out.rows)
             raise InputError(f"{self.source} has no usable rating; {left_out.first_cause}.{hint}")
         if left_out.first_cause:
             logger.warning(
@@ -146,28 +152,54 @@ class Table:
             )
         return rated, left_out
 
-    def _rows(self, texts: dict[str, str] | None = None) -> Iterator[tuple[int, Row, Row]]:
-        """(number, row, the row with the user's columns also under judgeforge's names)."""
-        columns, first = self._config.columns, True
-        for number, row in islice(read_rows(self.source), self._config.limit):
-            if texts is not None:
-                row = {k: texts.setdefault(v, v) if type(v) is str else v for k, v in row.items()}
-            if first:
-                self._require_columns(number, row, {"instruction", "answer", *columns})
-                first = False
-            renamed = {name: row.get(column) for name, column in columns.items()}
-            yield number, row, row | renamed if renamed else row
-        if first:
-            raise InputError(f"{self.source} has no rows.")
+    def _rated(self, record: Record, criterion: Criterion) -> tuple[Entry, Rating]:
+        fields = record.fields
+        case, marked = case_of(fields, criterion), text_of(fields, f"{MODEL_COMMENT}_by")
+        comment = text_of(fields, MODEL_COMMENT).strip() if marked else ""
+        votes = votes_of(fields, criterion, self._config.missing)
+        return Entry(*record, case), Rating(case, votes, comment)
 
-    def _require_columns(self, number: int, row: Row, fields: Iterable[str]) -> None:
-        for name in sorted(fields):
-            column = self._config.columns.get(name, name)
-            if column not in row:
-                raise InputError(
-                    f"{self.source}, row {number}: no column {column!r} among {list(row)}. "
-                    f"Name the one to use with --column {name}=NAME."
-                )
+    def _by_criterion(self, record: Record) -> list[tuple[Criterion, Record]]:
+        """A row for each criterion that this one rates, with its votes in `annotations`."""
+        number, row, fields = record
+        criteria, names = self._criteria_of(fields), tuple(row)
+        if len(criteria) == 1 and (given := self._votes_in.get("annotations")):
+            found = [layouts.vote_columns(names, None, given)]
+            if not found[0]:
+                raise UnusableRow("no votes", f"no column is {given!r} among {list(row)}")
+        elif len(criteria) == 1 and not all(is_blank(fields.get(name)) for name in _GOLD):
+            return [(criteria[0], record)]
+        else:
+            found = [self._columns_of(criterion.name, names) for criterion in criteria]
+        if not any(found) and len(criteria) == 1:
+            found = [layouts.vote_columns(names, None, None)]
+        elif not any(found) and any(name in fields for name in _GOLD):
+            raise UnusableRow("no criteria_name", "choose one criterion with --criterion")
+        # A comment on a row that rates several criteria belongs to none of them.
+        shared = {"criteria_score": None} | ({"comment": None} if len(criteria) > 1 else {})
+        return [
+            (criterion, Record(number, row, fields | shared | {"annotations": cells}))
+            for criterion, columns in zip(criteria, found, strict=True)
+            for cells in [layouts.cells_of(row, columns)]
+            if columns or self._chosen or not any(found)
+        ]
+
+    def _columns_of(self, name: str, names: tuple[str, ...]) -> layouts.Columns:
+        return layouts.vote_columns(names, name, self._votes_in.get(normalise(name)))
+
+    @cached_property
+    def _by_name(self) -> list[Criterion]:
+        """Those chosen by name alone: the judge's, a column's own, or built-in ones."""
+        own, found = {normalise(criterion.name) for criterion in self._known}, []
+        for key, name in self._names.items():
+            cells = [
+                cell
+                for _, row, _ in (() if key in own else self._records)
+                for cell in layouts.cells_of(row, self._columns_of(name, tuple(row)))
+            ]
+            bare = cells and layouts.criterion_for_column(name, cells, self._config.missing)
+            found.append(bare or find_criterion(name, self._known))
+        return found
 
     def _criteria_of(self, fields: dict[str, Any]) -> list[Criterion]:
         name = text_of(fields, "criteria_name") if self._rows_name_criteria else ""
@@ -179,15 +211,14 @@ class Table:
             return [criterion_named(name, self._from_files)]
         if is_blank(fields.get("rubrics")):
             try:
-                return [criterion_named(name, self._known)]
+                return [find_criterion(name, self._known)]
             except InputError as error:
                 raise UnusableRow("no rubrics", str(error).rstrip(".")) from error
         return [own_criterion(fields, self._known)]
 
     def _default_criteria(self, fields: dict[str, Any]) -> list[Criterion]:
         if self._chosen:
-            named = [criterion_named(name, self._known) for name in self._names.values()]
-            return self._from_files + named
+            return self._from_files + self._by_name
         if not self._known or not is_blank(fields.get("rubrics")):
             raise UnusableRow("no criteria_name", "add that column, or use --criterion FILE.yaml")
         return list(self._known)
@@ -204,7 +235,7 @@ class Table:
 
     @cached_property
     def _named_by_rows(self) -> dict[str, str]:
-        names = {str(fields.get("criteria_name") or "") for _, _, fields in self._rows()}
+        names = {str(fields.get("criteria_name") or "") for _, _, fields in self._records}
         return {normalise(name): name for name in names if name.strip()}
 
     def _refuse_unmatched_names(self, also_from_files: bool = False) -> None:
@@ -219,3 +250,12 @@ class Table:
                     f"{self.source}: no row is on the criterion {name!r}. "
                     + nearest(name, named.values())
                 )
+
+
+def _sharing_texts(row: Row, fields: Row, texts: dict[str, str]) -> tuple[Row, Row]:
+    """One copy of an answer serves all of its criteria."""
+    own, named = (
+        {k: texts.setdefault(v, v) if type(v) is str else v for k, v in columns.items()}
+        for columns in (row, {} if fields is row else fields)
+    )
+    return own, named or own

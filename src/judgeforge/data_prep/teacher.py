@@ -39,7 +39,7 @@ def explain(
     identity = [without_secrets(config.url), teacher.record.base_model]
     journal = Journal(folder, [*identity, template, config.max_new_tokens])
     asked = [rating.case for rating in ratings if not rating.explained]
-    journal.fill(teacher, asked, None, "teacher", config.concurrency)
+    journal.fill(teacher, asked, None, "teacher", len(asked))
 
     outcomes, results = Counter[str](), []
     for rating in ratings:

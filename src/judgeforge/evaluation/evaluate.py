@@ -9,7 +9,7 @@ from huggingface_hub import snapshot_download
 
 from judgeforge.core.criterion import labels
 from judgeforge.core.errors import InputError
-from judgeforge.core.files import write_json
+from judgeforge.core.files import write_json, write_jsonl
 from judgeforge.core.rating import Rating, instruction_digests
 from judgeforge.core.record import JudgeRecord
 from judgeforge.core.verdict import Mode, Verdict
@@ -17,14 +17,15 @@ from judgeforge.data_prep.prepared import MANIFEST, criteria_of, split_path
 from judgeforge.data_prep.table import Table
 from judgeforge.evaluation.baselines import one_against_the_rest, simple_baselines
 from judgeforge.evaluation.intervals import Agreement, agreement
-from judgeforge.evaluation.metrics import grouped
+from judgeforge.evaluation.metrics import Judged, grouped
 from judgeforge.evaluation.report import worst_disagreements, write_report
-from judgeforge.evaluation.scoring import write_verdicts
+from judgeforge.evaluation.scoring import refuse_to_replace, verdict_row
+from judgeforge.journal import workspace
 from judgeforge.judge import Judge
 
 logger = logging.getLogger(__name__)
 
-METRICS_FILE = "metrics.json"
+METRICS_FILE, VERDICTS_FILE = "metrics.json", "verdicts.jsonl"
 
 
 def evaluate(
@@ -42,12 +43,29 @@ def evaluate(
     one. `base` holds the untuned base's verdicts, from `base_verdicts`.
     """
     out, mode = Path(out), judge.mode_for(mode)
+    refuse_to_replace(table.source, out / VERDICTS_FILE)
+    rated = table.ratings[0]
+    ratings = [rating for _, rating in rated]
+    taught = _training_ratings(train or _training_split(table), ratings)
+    with workspace(out) as work:
+        verdicts = work.score(judge, [rating.case for rating in ratings], mode)
+        rows = map(verdict_row, (entry for entry, _ in rated), verdicts)
+        write_jsonl(work.staged / VERDICTS_FILE, rows)
+        judged = list(zip(ratings, verdicts, strict=True))
+        return _measured(judge, table, judged, taught, base, mode, work.staged)
+
+
+def _measured(
+    judge: Judge,
+    table: Table,
+    judged: Sequence[Judged],
+    taught: Sequence[Rating],
+    base: Sequence[Verdict] | None,
+    mode: Mode,
+    out: Path,
+) -> dict[str, Any]:
     rated, left_out = table.ratings
     entries, ratings = [entry for entry, _ in rated], [rating for _, rating in rated]
-    taught = _training_ratings(train or _training_split(table), ratings)
-    written = write_verdicts(judge, entries, len(entries), table, out / "verdicts.jsonl", mode)
-    judged = [(rating, verdict) for (_, verdict), rating in zip(written, ratings, strict=True)]
-
     own, label = Agreement(judged), labels(entry.case.criterion for entry in entries)
     by_criterion = grouped(judged, (label[entry.case.criterion] for entry in entries))
     by_task = grouped(judged, (entry.task_type for entry in entries))
@@ -75,7 +93,7 @@ def evaluate(
     for warning in metrics["warnings"]:
         logger.warning("%s", warning)
     worst = worst_disagreements(judge, judged, mode)
-    write_report(out / "report.html", Path(table.source).name, metrics, own, by_criterion, worst)
+    write_report(out, Path(table.source).name, metrics, own, by_criterion, worst)
     write_json(out / METRICS_FILE, metrics)
     return metrics
 

@@ -1,7 +1,4 @@
-"""Metrics with 95% intervals, from resampling whole instructions.
-
-Ratings under one instruction rise and fall together, so resampling ratings would flatter.
-"""
+"""Agreement with people: every metric, with its interval."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,14 +8,12 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
 from judgeforge.core.criterion import normalise
 from judgeforge.evaluation.metrics import Judged, Scored, all_metrics, numbered
 from judgeforge.evaluation.ranks import Codes, Values
+from judgeforge.evaluation.resampling import estimate, resampled
 
-RESAMPLES = 1000
-FEWEST_INSTRUCTIONS = 5
 METRICS = {
     "rmse": "RMSE",
     "mae": "MAE",
@@ -31,7 +26,6 @@ METRICS = {
     "pairwise_accuracy": "pairwise accuracy",
     "calibration_error": "calibration error",
 }
-_WEIGHTS_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
@@ -77,15 +71,9 @@ class Agreement:
     @cached_property
     def _draws(self) -> dict[str, Values]:
         """Each metric on the ratings as they are, and then on each resample."""
-        count, chance = self._instructions.max() + 1, np.random.default_rng(0)
-        total = 1 + RESAMPLES * (count >= FEWEST_INSTRUCTIONS)
-        step, parts = max(1, _WEIGHTS_AT_ONCE // len(self.judged)), []
-        for start in range(0, total, step):
-            drawn = chance.multinomial(count, np.ones(count) / count, min(step, total - start))
-            if start == 0:
-                drawn[0] = 1
-            weights = np.ascontiguousarray(drawn.T, float)[self._instructions]
-            found = dict.fromkeys(METRICS, np.full(len(drawn), np.nan))
+        parts = []
+        for weights in resampled(self._instructions):
+            found = dict.fromkeys(METRICS, np.full(weights.shape[1], np.nan))
             if self._ok.any():
                 found = all_metrics(weights[self._ok], self.scored)
             parts.append({"coverage": self._ok @ weights / weights.sum(0), **found})
@@ -93,20 +81,12 @@ class Agreement:
 
     def _described(self, draws: dict[str, Values]) -> dict[str, Any]:
         count = len(np.unique(self._instructions[self._ok]))
+        found = {name: estimate(values, count) for name, values in draws.items()}
         return {
-            **{name: None if np.isnan(x[0]) else float(x[0]) for name, x in draws.items()},
+            **{name: figure["value"] for name, figure in found.items()},
             "instructions": count,
-            "intervals": {name: _interval(x, count) for name, x in draws.items()},
+            "intervals": {name: figure["interval"] for name, figure in found.items()},
         }
-
-
-def _interval(draws: Values, instructions: int) -> list[float] | None:
-    """Percentiles, widened for few instructions as a t interval is (Hesterberg, 2015)."""
-    if instructions < FEWEST_INSTRUCTIONS or np.isnan(draws[0]):
-        return None
-    freedom = instructions - 1
-    tail = ndtr(np.sqrt(instructions / freedom) * stdtrit(freedom, 0.025))
-    return list(map(float, np.nanquantile(draws, [tail, 1 - tail])))
 
 
 def agreement(judged: Sequence[Judged]) -> dict[str, Any]:

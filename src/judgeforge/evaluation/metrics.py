@@ -16,6 +16,7 @@ from judgeforge.core.verdict import Verdict
 from judgeforge.evaluation.ranks import Codes, Values, concordance, dense, lead, totals
 
 Judged = tuple[Rating, Verdict]
+Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
 CONFIDENCE_BINS = 10
@@ -168,8 +169,8 @@ def numbered(keys: Iterable[Hashable]) -> Codes:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.int64)
 
 
-def grouped(judged: Iterable[Judged], keys: Iterable[Key]) -> dict[Key, list[Judged]]:
+def grouped(items: Iterable[Item], keys: Iterable[Key]) -> dict[Key, list[Item]]:
     groups = defaultdict(list)
-    for pair, key in zip(judged, keys, strict=True):
-        groups[key].append(pair)
+    for item, key in zip(items, keys, strict=True):
+        groups[key].append(item)
     return groups

@@ -1,4 +1,4 @@
-"""`eval`'s report: one HTML file, which loads nothing and runs nothing."""
+"""What `eval`'s report shows."""
 
 import heapq
 from collections import Counter
@@ -7,24 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from judgeforge.core.files import replacing
 from judgeforge.core.rating import Rating
 from judgeforge.core.verdict import Mode, Verdict
 from judgeforge.evaluation.baselines import BASELINES
-from judgeforge.evaluation.intervals import FEWEST_INSTRUCTIONS, METRICS, Agreement
+from judgeforge.evaluation.intervals import METRICS, Agreement
 from judgeforge.evaluation.metrics import Judged, Scored, confidence_bins
+from judgeforge.evaluation.pages import write_page
+from judgeforge.evaluation.resampling import FEWEST_INSTRUCTIONS
 from judgeforge.judge import Judge
 
 _WORST = 10
-_pages = Environment(
-    loader=PackageLoader("judgeforge.evaluation"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
 
 
 @dataclass(frozen=True)
@@ -46,14 +38,16 @@ def worst_disagreements(judge: Judge, judged: Sequence[Judged], mode: Mode) -> l
 
 
 def write_report(
-    path: Path,
+    folder: Path,
     source: str,
     metrics: Mapping[str, Any],
     own: Agreement,
     by_criterion: Mapping[str, Sequence[Judged]],
     worst: Sequence[Disagreement],
 ) -> None:
-    page = _pages.get_template("eval.html").render(
+    write_page(
+        folder,
+        "eval",
         source=source,
         metrics=metrics,
         titles=METRICS,
@@ -63,8 +57,6 @@ def write_report(
         reliability=_reliability(own.scored),
         worst=worst,
     )
-    with replacing(path) as scratch:
-        scratch.write_text(page, "utf-8", errors="replace")
 
 
 def _confusion(judged: Sequence[Judged]) -> dict[int, list[int]]:

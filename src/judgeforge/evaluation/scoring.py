@@ -1,39 +1,43 @@
 """`score`: a verdict for each row of a file, written in the file's order."""
 
-import json
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tqdm.auto import tqdm
-
 from judgeforge.core.criterion import Criterion, labels
 from judgeforge.core.errors import InputError
-from judgeforge.core.files import replacing
+from judgeforge.core.files import write_jsonl
 from judgeforge.core.verdict import Mode, Verdict
-from judgeforge.data_prep.table import Entry, Table
+from judgeforge.data_prep.fields import Entry, Row
+from judgeforge.data_prep.table import Table
 from judgeforge.evaluation.tally import Tally
+from judgeforge.journal import workspace
 from judgeforge.judge import Judge
-
-# Rows are held this many at a time. Prefixes are shared within each such window.
-WINDOW_ROWS = 4096
 
 
 def score_table(
     judge: Judge, table: Table, out: str | Path, mode: Mode | None = None
 ) -> dict[str, Any]:
     """Write the verdicts to `out`, and return their mean, overall and by criterion."""
-    count = table.case_count
+    out, mode = Path(out), judge.mode_for(mode)
+    refuse_to_replace(table.source, out)
     overall, by_criterion = Tally(), defaultdict[Criterion, Tally](Tally)
-    for entry, verdict in write_verdicts(judge, table.cases(), count, table, Path(out), mode):
-        overall.add(entry.case.criterion, verdict)
-        by_criterion[entry.case.criterion].add(entry.case.criterion, verdict)
+
+    def rows() -> Iterator[Row]:
+        for entry in table.cases():
+            verdict = journal[entry.case]
+            overall.add(entry.case.criterion, verdict)
+            by_criterion[entry.case.criterion].add(entry.case.criterion, verdict)
+            yield verdict_row(entry, verdict)
+
+    with workspace(out, is_file=True) as work:
+        journal, cases = work.journal(judge, mode), (entry.case for entry in table.cases())
+        journal.fill(judge, cases, mode, f"scoring ({mode})", table.case_count)
+        write_jsonl(work.staged / out.name, rows())
     return {
-        "mode": judge.mode_for(mode),
+        "mode": mode,
         **overall.summary(),
         "by_criterion": {
             label: by_criterion[criterion].summary()
@@ -42,44 +46,25 @@ def score_table(
     }
 
 
-def write_verdicts(
-    judge: Judge, entries: Iterable[Entry], count: int, table: Table, out: Path, mode: Mode | None
-) -> Iterator[tuple[Entry, Verdict]]:
-    """Judge the entries, yielding each with its verdict. `out` appears when all are done."""
-    mode, remaining = judge.mode_for(mode), iter(entries)
-    if out.resolve() == Path(table.source).resolve():
-        raise InputError(f"{out} is the input itself. Choose another --out.")
-    with (
-        replacing(out) as scratch,
-        scratch.open("w", encoding="utf-8") as file,
-        tqdm(total=count, desc=f"scoring ({mode})", unit="row", delay=1, smoothing=0.05) as bar,
-    ):
-        while window := list(islice(remaining, WINDOW_ROWS)):
-            cases = [entry.case for entry in window]
-            verdicts = judge.score_many(cases, mode=mode, progress=bar.update)
-            for entry, verdict in zip(window, verdicts, strict=True):
-                file.write(verdict_line(entry, verdict))
-                yield entry, verdict
+def refuse_to_replace(source: str, *written: Path) -> None:
+    for path in written:
+        if path.resolve() == Path(source).resolve():
+            raise InputError(f"{path} is the input itself. Choose another --out.")
 
 
-def verdict_line(entry: Entry, verdict: Verdict) -> str:
-    """The row's own columns and the verdict. A column in the way is kept as `input_NAME`."""
+def verdict_row(entry: Entry, verdict: Verdict) -> Row:
     added = asdict(verdict)
     criterion = entry.case.criterion
     if entry.fields.get("criteria_name") != criterion.name:
         added = {"criteria_name": criterion.name, "rubrics": criterion.rubric} | added
+    return beside(entry.row, added)
+
+
+def beside(row: Row, added: Row) -> Row:
+    """A row's own columns and the added ones. A column in the way is kept as `input_NAME`."""
     own = {}
-    for name, value in entry.row.items():
+    for name, value in row.items():
         while name in added or name in own:
             name = f"input_{name}"
-        own[name] = _finite(value)
-    return json.dumps(own | added, ensure_ascii=False, default=str) + "\n"
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        own[name] = value
+    return own | added

@@ -13,7 +13,8 @@ from judgeforge.core.rating import Case
 from judgeforge.core.verdict import Verdict
 from judgeforge.journal import case_key
 
-_QUIET_SECONDS, _LONGEST_WAIT = 0.01, 0.2
+_LEAST_QUIET, _MOST_QUIET, _LONGEST_WAIT = 0.01, 0.1, 0.4  # seconds
+_QUIET_SHARE = 0.02
 _BATCH_CASES = 1024
 
 
@@ -66,13 +67,17 @@ class Gatherer:
         return self._cache[key]
 
     def _work(self) -> None:
+        """Answered callers take a moment to ask again. A slow judge can afford to wait for them."""
+        quiet = _LEAST_QUIET
         while True:
             batch = dict([self._queue.get()])
             deadline = time.monotonic() + _LONGEST_WAIT
             with suppress(queue.Empty):
                 while len(batch) < _BATCH_CASES and time.monotonic() < deadline:
-                    batch.update([self._queue.get(timeout=_QUIET_SECONDS)])
+                    batch.update([self._queue.get(timeout=quiet)])
+            started = time.monotonic()
             self._finish(batch)
+            quiet = min(max(_LEAST_QUIET, _QUIET_SHARE * (time.monotonic() - started)), _MOST_QUIET)
 
     def _finish(self, batch: dict[str, Case]) -> None:
         try:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from judgeforge.core.builtin import find_criterion
 from judgeforge.core.criterion import (
     Criterion,
-    criterion_named,
     is_criterion_file,
     load_criteria,
     normalise,
@@ -114,6 +114,8 @@ class Objective:
         return [case for case in asked if case and sample.answer and not sample.unclosed]
 
     def outcome(self, sample: Sample, verdicts: Mapping[Case, Verdict]) -> Outcome:
+        if sample.fault:
+            return Outcome(None, "error", cause=sample.fault)
         if sample.unclosed or not sample.answer:
             return Outcome(0.0, "unclosed" if sample.unclosed else "empty")
         parts, scores, failures = self.parts(sample), [], []
@@ -153,7 +155,7 @@ class Objective:
         recipe = None if normalise(name) in own else self._recipes.get(normalise(name))
         if recipe and normalise(recipe.name) not in own:
             return recipe
-        return criterion_named(recipe.name if recipe else name, self._known)
+        return find_criterion(recipe.name if recipe else name, self._known)
 
     def _parts(self, term: Term, **role: Any) -> list[Part]:
         if not isinstance(term, str):

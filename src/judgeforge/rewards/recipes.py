@@ -1,5 +1,6 @@
 """Three ready criteria, in the language of a judge's template."""
 
+from judgeforge.core.builtin import builtin_criteria
 from judgeforge.core.criterion import Criterion
 from judgeforge.core.prompt import TemplateName
 
@@ -23,16 +24,6 @@ _ENGLISH = {
             2: "Each step follows from those before it, and leads to the solution.",
         },
     ),
-    "overall": Criterion(
-        "Overall impression",
-        {
-            0: "Of no use.",
-            1: "Poor: most of it must be redone.",
-            2: "Passable: it needs real corrections.",
-            3: "Good: it needs small corrections.",
-            4: "Excellent: it can be used as it is.",
-        },
-    ),
 }
 _RUSSIAN = {
     "quality": Criterion(
@@ -51,18 +42,10 @@ _RUSSIAN = {
             2: "Каждый шаг следует из предыдущих и ведёт к решению.",
         },
     ),
-    "overall": Criterion(
-        "Общее впечатление",
-        {
-            0: "Ответ бесполезен.",
-            1: "Плохо: большую часть нужно переделать.",
-            2: "Терпимо: нужны существенные правки.",
-            3: "Хорошо: нужны мелкие правки.",
-            4: "Отлично: ответ можно использовать как есть.",
-        },
-    ),
 }
 
 
 def recipes(template: TemplateName) -> dict[str, Criterion]:
-    return _RUSSIAN if template == "pollux" else _ENGLISH
+    if template == "pollux":
+        return _RUSSIAN | {"overall": builtin_criteria("ru")["overall"]}
+    return _ENGLISH | {"overall": builtin_criteria("en")["overall"]}

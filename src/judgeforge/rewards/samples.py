@@ -32,6 +32,8 @@ class Sample:
     unclosed: bool = False
     """Whether its thinking never ended."""
     columns: Mapping[str, Any] = field(default_factory=dict)
+    fault: str | None = None
+    """Why it could not be read from the trainer's call. No rule or judge is then shown it."""
 
 
 def sample_of(

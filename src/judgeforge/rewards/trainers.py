@@ -15,7 +15,7 @@ from judgeforge.rewards.build import judge_reward
 from judgeforge.rewards.gathering import Gatherer
 from judgeforge.rewards.objective import POLICY_FAULTS, Outcome
 from judgeforge.rewards.reward import JudgeReward
-from judgeforge.rewards.samples import completion_in, sample_of
+from judgeforge.rewards.samples import Sample, completion_in, sample_of
 
 logger = logging.getLogger(__name__)
 
@@ -78,12 +78,16 @@ def openrlhf_rewards(
 ) -> dict[str, Any]:
     if not len(queries) == len(prompts) == len(labels or queries):
         raise InputError("each query needs one prompt, and one label if there are labels")
-    samples = [
-        sample_of(prompt, completion_in(query, prompt), _reference(label), reward.thinks)
-        for query, prompt, label in zip(
-            queries, prompts, labels or [None] * len(queries), strict=True
-        )
-    ]
+
+    def read(query: str, prompt: str, label: Any) -> Sample:
+        try:
+            return sample_of(prompt, completion_in(query, prompt), _reference(label), reward.thinks)
+        except InputError as error:
+            return Sample(prompt, "", fault=str(error))
+
+    samples = list(map(read, queries, prompts, labels or [None] * len(queries)))
+    if samples and all(sample.fault for sample in samples):
+        raise InputError(samples[0].fault)
     values, outcomes = reward.rate(samples)
     return {"rewards": values, "scores": values, "extra_logs": _logs(reward, values, outcomes)}
 

@@ -20,35 +20,32 @@ from prometheus_client import (
 )
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from judgeforge.core.criterion import Criterion, criterion_named
+from judgeforge.core.builtin import find_criterion
+from judgeforge.core.criterion import Criterion, CriterionSpec
 from judgeforge.core.errors import InputError, JudgeforgeError, describe
 from judgeforge.core.rating import Case, instruction_text
 from judgeforge.core.verdict import Verdict
+from judgeforge.guard import Guard
 from judgeforge.rewards.gathering import Gatherer, QueueFull
 from judgeforge.rewards.reward import JudgeReward
 from judgeforge.rewards.trainers import openrlhf_rewards
-from judgeforge.server.guard import REQUESTS_AT_ONCE, Guard
+from judgeforge.server.admission import REQUESTS_AT_ONCE, Admission
 
 logger = logging.getLogger(__name__)
 
 
-class _Strict(BaseModel):
+class Answered(BaseModel):
     model_config = ConfigDict(extra="forbid")
-
-
-class Rubric(_Strict):
-    name: str
-    rubric: dict[int, str] | str
-    higher_is_better: bool | None = None
-
-
-class Asked(_Strict):
-    """The arguments of `Judge.score`. The criterion can be left out if the server has one."""
 
     instruction: str | list[dict[str, Any]]
     answer: str
-    criterion: Rubric | str | None = None
     reference: str | None = None
+
+
+class Asked(Answered):
+    """The arguments of `Judge.score`. The criterion can be left out if the server has one."""
+
+    criterion: CriterionSpec | str | None = None
 
 
 class Rollouts(BaseModel):
@@ -58,7 +55,11 @@ class Rollouts(BaseModel):
 
 
 def make_app(
-    reward: JudgeReward, criteria: Sequence[Criterion], token: str | None, most_waiting: int
+    reward: JudgeReward,
+    guard: Guard,
+    criteria: Sequence[Criterion],
+    token: str | None,
+    most_waiting: int,
 ) -> FastAPI:
     """`criteria` are those that a request can name, beside the judge's own."""
     registry, score_batch = CollectorRegistry(), reward.scorer
@@ -76,7 +77,7 @@ def make_app(
             statuses.labels(verdict.status).inc()
         return verdicts
 
-    reward.scorer = gatherer = Gatherer(counted, most_waiting)
+    reward.scorer = guard.scorer = gatherer = Gatherer(counted, most_waiting)
     Gauge("judgeforge_waiting", "Cases waiting", registry=registry).set_function(
         lambda: gatherer.waiting
     )
@@ -94,7 +95,7 @@ def make_app(
         yield
 
     app = FastAPI(title="judgeforge", lifespan=lifespan)
-    app.add_middleware(Guard, token=token)
+    app.add_middleware(Admission, token=token)
 
     @app.exception_handler(JudgeforgeError)
     @app.exception_handler(RequestValidationError)
@@ -118,6 +119,11 @@ def make_app(
         verdicts = iter(gatherer([row for row in rows if isinstance(row, Case)]))
         return [asdict(next(verdicts) if isinstance(row, Case) else row) for row in rows]
 
+    @app.post("/v1/guard")
+    def check(body: Answered) -> dict[str, Any]:
+        """Passes or blocks one answer. When the judge fails, it blocks."""
+        return asdict(guard.check(**dict(body)))
+
     @app.post("/get_reward")
     def get_reward(body: Rollouts) -> dict[str, Any]:
         """OpenRLHF's reward call."""
@@ -135,10 +141,10 @@ def make_app(
 
 
 def _case(asked: Asked, served: Sequence[Criterion], known: Sequence[Criterion]) -> Case:
-    if isinstance(asked.criterion, Rubric):
-        criterion = Criterion(**dict(asked.criterion))
+    if isinstance(asked.criterion, CriterionSpec):
+        criterion = asked.criterion.criterion()
     elif asked.criterion:
-        criterion = criterion_named(asked.criterion, known)
+        criterion = find_criterion(asked.criterion, known)
     elif len(served or known) == 1:
         criterion = (served or known)[0]
     else:

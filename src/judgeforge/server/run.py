@@ -1,14 +1,16 @@
 """Starting the server."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ipaddress import ip_address
 from typing import Any
 
 import uvicorn
 
+from judgeforge.core.criterion import Criterion
 from judgeforge.core.errors import InputError
 from judgeforge.core.verdict import Mode
+from judgeforge.guard import Guard
 from judgeforge.judge import Judge
 from judgeforge.rewards import judge_reward
 from judgeforge.server.app import make_app
@@ -24,6 +26,7 @@ def serve(
     token: str | None = None,
     criteria: Sequence[str] = (),
     gates: Sequence[str] = (),
+    guarded: Mapping[Criterion | str, float] | None = None,
     mode: Mode | None = None,
     thinks: bool | None = None,
     most_waiting: int = 16_384,
@@ -37,7 +40,7 @@ def serve(
     )
     served = [criterion for name in criteria for criterion in reward.objective.criteria_named(name)]
     logger.info("Serving %s mode on http://%s:%d, with docs at /docs.", reward.mode, host, port)
-    app = make_app(reward, served, token, most_waiting)
+    app = make_app(reward, Guard(reward.judge, guarded or (), mode), served, token, most_waiting)
     uvicorn.run(app, host=host, port=port, access_log=False, log_level="warning")
 
 

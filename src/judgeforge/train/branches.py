@@ -7,7 +7,7 @@ that ends in its own rater's score.
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from judgeforge.core.rating import Rating
@@ -40,7 +40,14 @@ class BranchMaker:
     soft_labels: bool = True
     left_out: Counter[str] = field(default_factory=Counter)
 
-    def rows(self, ratings: Iterable[Rating], seed: int, tokens: int, share: bool) -> Iterator[Row]:
+    def rows(
+        self,
+        ratings: Iterable[Rating],
+        seed: int,
+        tokens: int,
+        share: bool,
+        variants: Callable[[Sequence[Rating]], Iterable[Rating]] = lambda ratings: (),
+    ) -> Iterator[Row]:
         """Packed rows, each made when it is needed, with the trees in a seeded order.
 
         Flat samples gain nothing from their tree. They go by criterion instead, in random sets,
@@ -55,14 +62,16 @@ class BranchMaker:
             groups = [chance.sample(group, len(group)) for group in groups]
             groups = [g[n : n + _FLAT_SET] for g in groups for n in range(0, len(g), _FLAT_SET)]
         chance.shuffle(groups)
-        return pack((branch for group in groups for branch in self.tree(group)), tokens, share)
+        trees = (self.tree(group, list(variants(group))) for group in groups)
+        return pack((branch for tree in trees for branch in tree), tokens, share)
 
-    def tree(self, ratings: Sequence[Rating]) -> list[Branch]:
-        prompts = self.renderer.prompts([rating.case for rating in ratings])
-        pairs = zip(ratings, prompts, strict=True)
-        return in_prefix_order([b for rating, prompt in pairs for b in self._of(rating, prompt)])
+    def tree(self, ratings: Sequence[Rating], variants: Sequence[Rating] = ()) -> list[Branch]:
+        """`variants` are trained on like ratings, and not counted as any."""
+        both = [*ratings, *variants]
+        pairs = enumerate(zip(both, self.renderer.prompts([r.case for r in both]), strict=True))
+        return in_prefix_order([b for n, pair in pairs for b in self._of(*pair, n < len(ratings))])
 
-    def _of(self, rating: Rating, prompt: Tokens) -> list[Branch]:
+    def _of(self, rating: Rating, prompt: Tokens, counted: bool) -> list[Branch]:
         """A sample past `max_length` is left out and counted. Cutting it would lose its score."""
         renderer = self.renderer
         form = renderer.fast_form(rating.case.criterion.levels)
@@ -73,7 +82,7 @@ class BranchMaker:
         shares = rating.distribution if self.soft_labels else {rating.majority: 1.0}
         fast = [("", level, sample("", level), share) for level, share in shares.items()]
         if any(len(tokens) > self.max_length for _, _, tokens, _ in fast):
-            self.left_out["ratings"] += 1
+            self.left_out["ratings"] += counted
             return []
         explained = [
             (comment, level, sample(comment, level)) for comment, level in rating.explained
@@ -84,7 +93,7 @@ class BranchMaker:
         branches: list[Branch] = []
         for comment, level, tokens, weight in replies:
             rivals = None if branches else form.reader.first_tokens
-            leaf = Leaf(rating, comment, level, 1 / len(replies), reads_levels=bool(rivals))
+            leaf = Leaf(rating, comment, level, counted / len(replies), reads_levels=bool(rivals))
             start = len(prompt) if comment else form.ending.length_after(prompt)
             branch = continuation(tokens, start, weight, leaf)
             branches.append(also_reading(branch, as_tokens(rivals)) if rivals else branch)

@@ -14,6 +14,7 @@ from transformers import TrainerCallback
 from transformers.trainer_callback import ExportableState
 
 from judgeforge.core.config import TrainConfig
+from judgeforge.train import processes
 
 UNBOUNDED_STEPS = 1_000_000
 _STEPS_BEFORE_TIMING = 200
@@ -86,6 +87,7 @@ class Budget(TrainerCallback, ExportableState):
                 progress.steps = min(self.max_steps, done + max(1, int(left / pace)))
             elif left <= 0:
                 progress.steps = done
+            progress.steps = processes.first_says(progress.steps)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         progress, done = self.progress, state.global_step
@@ -95,7 +97,8 @@ class Budget(TrainerCallback, ExportableState):
         if due > progress.validations or (self._validations and done >= progress.steps):
             progress.validations = max(due, progress.validations)
             control.should_evaluate = control.should_save = True
-        if time.monotonic() - self._saved_at >= 60 * self._config.checkpoint_minutes:
+        waited = processes.first_says(time.monotonic() - self._saved_at)
+        if waited >= 60 * self._config.checkpoint_minutes:
             control.should_save = True
         if done >= progress.steps:
             control.should_training_stop = control.should_log = True

@@ -22,7 +22,7 @@ from judgeforge.core.record import JudgeRecord
 from judgeforge.core.renderer import Renderer
 from judgeforge.data_prep.prepared import Prepared, open_prepared
 from judgeforge.rewards import think_then_score
-from judgeforge.train import memory
+from judgeforge.train import memory, processes, sharding
 from judgeforge.train.budget import Budget
 from judgeforge.train.grpo_prompts import Chooser, Pool, fitting
 from judgeforge.train.grpo_watch import MOST_RATINGS, Watch, best
@@ -111,7 +111,8 @@ def _train(trainee: Trainee, data: Prepared, config: GrpoConfig, output: Output)
     running = partial(trainee.running, model, renderer, kernel, row_tokens)
     chooser = Chooser(running, pool.ratings, config)
     slots = chooser.slots()
-    prompts_per_step = min(config.prompts_per_step, len(slots))
+    prompts_per_step = processes.rounded_up(min(config.prompts_per_step, len(slots)))
+    slots += [slots[n % len(slots)] for n in range(prompts_per_step - len(slots))]
     validations = config.validations if held.ratings else 0
     budget = Budget("grpo", config, len(slots) // prompts_per_step, validations)
     watch = Watch(model, running, held.ratings, config, output.folder / BEST)
@@ -132,7 +133,7 @@ def _train(trainee: Trainee, data: Prepared, config: GrpoConfig, output: Output)
         learning_rate=config.learning_rate or (5e-5 if trainee.is_small else 1e-5),
         num_generations=config.generations,
         per_device_train_batch_size=config.generations,  # one group, one tree
-        gradient_accumulation_steps=prompts_per_step,
+        gradient_accumulation_steps=processes.share_of(prompts_per_step, "prompts"),
         max_completion_length=config.max_new_tokens,
         temperature=config.temperature,
         beta=config.beta,
@@ -177,8 +178,14 @@ def _train(trainee: Trainee, data: Prepared, config: GrpoConfig, output: Output)
         "generator": "vllm" if vllm_settings else "transformers",
     }
     renderer.record = record.changed(instructions=trainee.instructions_with(pool.ratings))
-    output.finish(result, trainee.stage(model, renderer, output.folder))
+    with sharding.gathered(model):
+        output.finish(result, partial(trainee.stage, model, renderer, output.folder))
     return result
+
+
+def needs_checkpointing(trainee: Trainee, config: Any) -> bool:
+    """For samples of `max_length`. If they cannot fit at all, that is an error."""
+    return _plan(trainee, config, max(1, trainee.max_length - config.max_new_tokens))[0]
 
 
 def _group_tokens(config: GrpoConfig, prompt: int) -> int:
@@ -188,7 +195,7 @@ def _group_tokens(config: GrpoConfig, prompt: int) -> int:
 def _plan(trainee: Trainee, config: GrpoConfig, longest: int) -> tuple[bool, int, dict[str, Any]]:
     """(whether to checkpoint, tokens generated at once, TRL's settings for a colocated vLLM)."""
     use = memory.footprint(trainee.shape, trainee.dtype, trainee.device, config.lora_rank)
-    free, settings = memory.free_bytes(trainee.device), dict[str, Any]()
+    free, settings = trainee.free_bytes(), dict[str, Any]()
     use_vllm = vllm_is_usable() if config.use_vllm is None else config.use_vllm
     if use_vllm:
         import vllm  # noqa: F401  (its absence names the `vllm` extra)

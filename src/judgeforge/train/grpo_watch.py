@@ -18,6 +18,7 @@ from judgeforge.core.rating import Rating
 from judgeforge.core.verdict import Verdict
 from judgeforge.judge import Judge
 from judgeforge.rewards import think_then_score
+from judgeforge.train import processes
 from judgeforge.train.grpo_prompts import Running
 
 Check = dict[str, Any]
@@ -51,12 +52,16 @@ class Watch:
 
     def check(self, step: int, earlier: Sequence[Check]) -> Check:
         """Measure the model, and set its adapter aside if it is the best so far."""
-        check = self._measure(step)
-        if best([*earlier, check]) is check:
-            trained = {name: p.data for name, p in self.model.named_parameters() if p.requires_grad}
-            with replacing(self._path(check)) as scratch:
-                save_file(trained, scratch)
-        return check
+
+        def measure() -> Check:
+            check = self._measure(step)
+            if best([*earlier, check]) is check:
+                named = self.model.named_parameters()
+                with replacing(self._path(check)) as scratch:
+                    save_file({name: p.data for name, p in named if p.requires_grad}, scratch)
+            return check
+
+        return processes.on_first(measure)
 
     def restore_best(self, checks: Sequence[Check]) -> None:
         self.model.load_state_dict(load_file(self._path(best(checks))), strict=False)

@@ -9,6 +9,7 @@ from judgeforge.rewards.think_score import MALFORMED
 from judgeforge.train.grpo_prompts import Chooser
 from judgeforge.train.grpo_trainer import TreeGrpoTrainer
 from judgeforge.train.grpo_watch import Watch, best, has_fallen
+from judgeforge.train.sharding import gathered
 from judgeforge.train.trl_common import OnBudget
 
 
@@ -23,9 +24,10 @@ class JudgeGrpoTrainer(OnBudget, TreeGrpoTrainer):
 
     def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> Any:
         slots = [row["candidates"] for row in inputs[:: self.num_generations]]
-        rows = self.chooser.choose(slots)
-        repeated = [dict(row) for row in rows for _ in range(self.num_generations)]
-        return super()._generate_and_score_completions(repeated)
+        with gathered(self.model):
+            rows = self.chooser.choose(slots)
+            repeated = [dict(row) for row in rows for _ in range(self.num_generations)]
+            return super()._generate_and_score_completions(repeated)
 
     def _calculate_rewards(self, *args: Any) -> torch.Tensor:
         rewards: torch.Tensor = super()._calculate_rewards(*args)
@@ -53,7 +55,8 @@ class JudgeGrpoTrainer(OnBudget, TreeGrpoTrainer):
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         checks = self.budget.progress.checks
-        checks.append(self.watch.check(self.state.global_step, checks))
+        with gathered(self.model):
+            checks.append(self.watch.check(self.state.global_step, checks))
         metrics = {f"eval_{key}": checks[-1][key] or 0.0 for key in ("reward", "fast_rmse")}
         self.log(metrics)
         self.control.should_evaluate = False

@@ -23,6 +23,8 @@ class Footprint:
     """Estimated bytes. They hold for LoRA on all linear layers of a Llama-like model."""
 
     weights: int
+    layers: int
+    """The part of the weights that FSDP shards."""
     fixed: int
     """The adapter with its optimiser, and one chunk of logits."""
     per_token: int
@@ -60,6 +62,7 @@ def footprint(
         layer += size * (heads * KEPT_KEYS + 16 * key)
     return Footprint(
         weights=int(linear * (0.57 if qlora else size)) + embeddings * size,
+        layers=linear * size,
         fixed=lora * _BYTES_PER_LORA_WEIGHT + LOGITS_AT_ONCE * _BYTES_PER_LOGIT,
         per_token=(layers + 1) * layer,
         per_token_checkpointed=layers * hidden * size + 2 * layer,

@@ -23,9 +23,10 @@ from judgeforge.core.record import JudgeRecord, TrainedCriterion
 from judgeforge.data_prep.prepared import Prepared, criteria_of, open_prepared
 from judgeforge.evaluation.fitting import fit_calibration
 from judgeforge.judge import Judge
-from judgeforge.train import memory
+from judgeforge.train import memory, processes, sharding
 from judgeforge.train.branches import BranchMaker
 from judgeforge.train.budget import Budget
+from judgeforge.train.hardening import variants
 from judgeforge.train.loss import row_loss
 from judgeforge.train.output import Output, training_output
 from judgeforge.train.preflight import check_tokens, small_tree
@@ -62,8 +63,8 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
     sample = _sample(ratings, maker)
     # Where some are past the limit, others may come right up to it.
     longest = maker.max_length if +maker.left_out else len(sample[-1].tokens)
-    row_tokens, accumulation, checkpointing = output.remembered(
-        "rows", _plan(trainee, config, sample, longest)
+    row_tokens, step_rows, checkpointing = output.remembered(
+        "rows", _plan(trainee, config, median(len(branch.tokens) for branch in sample), longest)
     )
 
     model = trainee.load(config.qlora)
@@ -71,8 +72,9 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
 
     maker.left_out.clear()
     started = time.monotonic()
-    packed = maker.rows(ratings, config.seed, row_tokens, share=kernel is not None)
-    rows = _take(packed, config.max_steps and config.max_steps * accumulation, len(ratings))
+    changed = partial(variants, kinds=config.harden, share=config.harden_share, seed=config.seed)
+    packed = maker.rows(ratings, config.seed, row_tokens, kernel is not None, changed)
+    rows = _take(packed, config.max_steps and config.max_steps * step_rows, len(ratings))
     packing_seconds = time.monotonic() - started
     left_out = +maker.left_out
     if left_out:
@@ -82,7 +84,7 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
     validation = data.ratings("validation")
     held = maker.rows(validation, config.seed, row_tokens, share=kernel is not None)
     first = next(held, None) if config.validations else None
-    steps_per_epoch = math.ceil(len(rows) / accumulation)
+    steps_per_epoch = math.ceil(len(rows) / step_rows)
     budget = Budget("sft", config, steps_per_epoch, config.validations if first else 0)
     trainer = TreeSftTrainer(
         model,
@@ -94,7 +96,7 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
         trainer_arguments(trainee, output.folder, budget, checkpointing)
         | {
             "learning_rate": config.learning_rate or (1.5e-3 if trainee.is_small else 2e-4),
-            "gradient_accumulation_steps": accumulation,
+            "gradient_accumulation_steps": processes.share_of(step_rows, "rows"),
         },
     )
     trainer.train(resume_from_checkpoint=output.checkpoint)
@@ -104,9 +106,9 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
     if config.calibrate and config.qlora:
         logger.info("It is served on the full base, so calibrate it with `judgeforge calibrate`.")
     elif config.calibrate:
-        with trainee.running(model, renderer, kernel, row_tokens) as runner:
+        with sharding.gathered(model), trainee.running(model, renderer, kernel, row_tokens) as run:
             wanted = max(_FEWEST_TO_CALIBRATE_ON, seen // 4)
-            calibration = _calibration(Judge(renderer.record, runner), validation, wanted)
+            calibration = _calibration(Judge(renderer.record, run), validation, wanted)
     result = {
         "steps": state.global_step,
         "ratings_seen": seen,
@@ -123,7 +125,8 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
         "calibrated_on": calibration.ratings if calibration else 0,
     }
     renderer.record = renderer.record.changed(calibration=calibration and {"fast": calibration})
-    output.finish(result, trainee.stage(model, renderer, output.folder, config.qlora))
+    with sharding.gathered(model):
+        output.finish(result, partial(trainee.stage, model, renderer, output.folder, config.qlora))
     return result
 
 
@@ -136,9 +139,10 @@ def _calibration(judge: Judge, validation: Sequence[Rating], wanted: int) -> Cal
     for instruction in sorted(trees, key=instruction_digest):
         if len(ratings) < wanted:
             ratings += trees[instruction]
-    with tqdm(total=len(ratings), desc="calibrating", unit="row", delay=2, leave=False) as bar:
-        verdicts = judge.score_many([rating.case for rating in ratings], progress=bar.update)
-    return fit_calibration(list(zip(ratings, verdicts, strict=True)))
+    own = processes.part_of(ratings)
+    with tqdm(total=len(own), desc="calibrating", unit="row", delay=2, leave=False) as bar:
+        verdicts = judge.score_many([rating.case for rating in own], progress=bar.update)
+    return fit_calibration(list(zip(ratings, chain(*processes.from_all(verdicts)), strict=True)))
 
 
 def new_record(
@@ -156,6 +160,7 @@ def new_record(
             rubric=criterion.rubric,
             higher_is_better=criterion.higher_is_better,
             with_reference=criterion in with_reference,
+            sensitive_to=criterion.sensitive_to,
         )
         for criterion in criteria_of(ratings)
     ]
@@ -193,11 +198,15 @@ def _sample(ratings: Sequence[Rating], maker: BranchMaker) -> list[Branch]:
     return sorted(branches, key=lambda branch: len(branch.tokens))
 
 
+def needs_checkpointing(trainee: Trainee, config: Any) -> bool:
+    """For samples of `max_length`. If they cannot fit at all, that is an error."""
+    return _plan(trainee, config, trainee.max_length / 6, trainee.max_length)[2]
+
+
 def _plan(
-    trainee: Trainee, config: SftConfig, sample: Sequence[Branch], longest: int
+    trainee: Trainee, config: SftConfig, typical: float, longest: int
 ) -> tuple[int, int, bool]:
     """(row length, rows in a step, whether to checkpoint). A row should hold several trunks."""
-    typical = median(len(branch.tokens) for branch in sample)
     ideal = min(max(1024 * round(6 * typical / 1024), 1024), 16_384)
     batch_tokens = config.batch_tokens or config.row_tokens or ideal
     use = memory.footprint(
@@ -205,13 +214,13 @@ def _plan(
     )
     row_tokens, checkpointing = memory.plan_rows(
         use,
-        memory.free_bytes(trainee.device),
+        trainee.free_bytes(use),
         config.row_tokens or min(batch_tokens, 16_384),
         longest,
         config.activation_checkpointing,
         "a lower sft.max_length" + ", or sft.qlora=true" * (not config.qlora),
     )
-    return row_tokens, max(1, round(batch_tokens / row_tokens)), checkpointing
+    return row_tokens, processes.rounded_up(max(1, round(batch_tokens / row_tokens))), checkpointing
 
 
 def _take(rows: Iterator[Row], count: int | None, ratings: int) -> list[Row]:

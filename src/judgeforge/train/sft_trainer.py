@@ -8,9 +8,10 @@ import torch
 from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
+from judgeforge.train import processes
 from judgeforge.train.budget import UNBOUNDED_STEPS, Budget
 from judgeforge.train.trl_common import OnBudget, on_one_device
-from judgeforge.trees.packing import Row
+from judgeforge.trees.packing import Row, lay_out
 
 # Validation rows for each training row. A forward pass is cheap, so this is a tenth of the time.
 _VALIDATION_SHARE = 0.25
@@ -32,7 +33,10 @@ class TreeSftTrainer(OnBudget, SFTTrainer):
     ) -> None:
         self._loss = loss
         self._validation = validation
-        indices = Dataset.from_dict({"index": range(len(rows))})
+        # Every step is whole, or processes would fill the last with rows that count twice.
+        step_rows = arguments["gradient_accumulation_steps"] * processes.count()
+        size = len(rows) + -len(rows) % step_rows
+        indices = Dataset.from_dict({"index": range(size)})
         if validation is not None:
             arguments = arguments | {
                 "eval_strategy": "steps",
@@ -49,7 +53,7 @@ class TreeSftTrainer(OnBudget, SFTTrainer):
         super().__init__(
             model=model,
             args=on_one_device(config),
-            data_collator=lambda batch: {"row": rows[batch[0]["index"]]},
+            data_collator=lambda batch: _example(rows, batch[0]["index"]),
             train_dataset=indices,
             eval_dataset=None if validation is None else indices,  # `evaluate` has its own rows
             processing_class=tokenizer,
@@ -60,17 +64,23 @@ class TreeSftTrainer(OnBudget, SFTTrainer):
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> torch.Tensor:
-        row: Row = inputs["row"]
-        self.budget.progress.add("ratings", sum(leaf.share for leaf in row.tags))
-        self.budget.progress.add("tokens", len(row))
-        self.budget.progress.add("attended", len(row) + int(row.positions.sum()))
         # Gradients are averaged over processes, and the weight is already their total.
-        return self._loss(model, row) * self.args.world_size / num_items_in_batch
+        scale = inputs["counts"] * self.args.world_size / num_items_in_batch
+        return self._loss(model, inputs["row"]) * scale
 
     def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> torch.Tensor:
         """The step's total weight, over its accumulated rows and all processes."""
-        weight = sum(float(batch["row"].weights.sum()) for batch in batch_samples)
-        return self.accelerator.gather(torch.tensor([weight], device=device)).sum()
+        rows: list[Row] = [batch["row"] for batch in batch_samples if batch["counts"]]
+        own = {
+            "weight": sum(float(row.weights.sum()) for row in rows),
+            "ratings": sum(leaf.share for row in rows for leaf in row.tags),
+            "tokens": sum(map(len, rows)),
+            "attended": sum(len(row) + int(row.positions.sum()) for row in rows),
+        }
+        parts = processes.from_all(own)
+        for name in ("ratings", "tokens", "attended"):
+            self.budget.progress.add(name, sum(part[name] for part in parts))
+        return torch.tensor(sum(part["weight"] for part in parts), device=device)
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         """The loss on the same validation rows each time."""
@@ -84,9 +94,17 @@ class TreeSftTrainer(OnBudget, SFTTrainer):
         with torch.no_grad():
             rows = self._validation_rows
             total = sum(self._loss(self.model, row).item() for row in rows)
+        total = processes.first_says(total)
         metrics = {"eval_loss": total / sum(float(row.weights.sum()) for row in rows)}
         self.log(metrics)
         self.control = self.callback_handler.on_evaluate(
             self.args, self.state, self.control, metrics
         )
         return metrics
+
+
+def _example(rows: Sequence[Row], index: int) -> dict[str, Any]:
+    """Past the last row, a short one of no weight, so that each process has a pass to make."""
+    if index < len(rows):
+        return {"row": rows[index], "counts": True}
+    return {"row": lay_out([next(rows[0].branches())]), "counts": False}

@@ -35,6 +35,7 @@ from judgeforge.core.rating import Rating, instruction_digests
 from judgeforge.core.record import JudgeRecord
 from judgeforge.core.renderer import Renderer
 from judgeforge.core.sources import is_url, record_of, weights_mark
+from judgeforge.train import memory, processes, sharding
 from judgeforge.train.card import write_card
 from judgeforge.train.lora import fuse_lora
 from judgeforge.trees.attention import Kernel
@@ -55,7 +56,8 @@ class Trainee:
 
     @cached_property
     def device(self) -> torch.device:
-        return torch.device(default_device())
+        name = default_device()
+        return torch.device(f"cuda:{torch.cuda.current_device()}" if name == "cuda" else name)
 
     @cached_property
     def dtype(self) -> torch.dtype:
@@ -93,6 +95,13 @@ class Trainee:
         """The digests of all that it is known to be trained on, once it has seen `ratings`."""
         return instruction_digests((r.case for r in ratings), self.record.instructions or ())
 
+    def free_bytes(self, use: memory.Footprint | None = None) -> int:
+        """The least that any process has, with the weights of `use` that sharding takes off it."""
+        count, free = processes.count(), memory.free_bytes(self.device)
+        free = free // count if self.device.type == "cpu" else free
+        shed = use.layers * (count - 1) // count if use and sharding.is_asked() else 0
+        return min(processes.from_all(free)) + shed
+
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
 
@@ -100,6 +109,8 @@ class Trainee:
         """A judge's own adapter goes on training. Any other model gets a new one."""
         if self.device.type == "cpu":
             keep_freed_memory()
+        if qlora and sharding.is_asked():
+            raise InputError("A 4-bit model cannot be sharded. Use DDP, or qlora=false.")
         set_seed(self.config.seed)
         options = {"quantization_config": _four_bits(self.dtype)} if qlora else {}
         model = load_model(self.weights, self.device, self.dtype, trainable=True, **options)
@@ -123,6 +134,8 @@ class Trainee:
             kernel = choose_kernel(model, row, training=True) if shares else None
             if wanted or (wanted is None and kernel == "flex"):
                 compile_layers(model, kernel)
+        if kernel is None and sharding.is_asked():
+            raise InputError("A model that trains on flat samples cannot be sharded. Use DDP.")
         return kernel
 
     @contextmanager
@@ -160,6 +173,8 @@ class Trainee:
 def find_trainee(source: str, config: TrainConfig, out: Path) -> Trainee:
     if is_url(source):
         raise InputError("Training needs a model's weights: a folder or a hub id, not a URL.")
+    processes.join()
+    sharding.is_asked()  # before accelerate looks
     record = record_of(source)
     weights = find_weights(source, record)
     if out.resolve() in (Path(source).resolve(), Path(weights.model).resolve()):

@@ -9,6 +9,7 @@ from transformers.integrations import get_available_reporting_integrations
 
 from judgeforge.core.config import TrainConfig
 from judgeforge.core.errors import InputError
+from judgeforge.train import sharding
 from judgeforge.train.budget import UNBOUNDED_STEPS, Budget
 from judgeforge.train.trainee import Trainee
 
@@ -48,6 +49,8 @@ def trainer_arguments(
         "save_total_limit": 2,
         "remove_unused_columns": False,
         "dataloader_pin_memory": False,
+        "ddp_find_unused_parameters": False,
+        "ddp_broadcast_buffers": False,
     }
 
 
@@ -63,6 +66,8 @@ class OnBudget:
         self.remove_callback(PrinterCallback)
         self.remove_callback(ProgressCallback)
         self.add_callback(budget)
+        if sharding.is_asked():
+            self.add_callback(sharding.Sharding())
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         self.lr_scheduler = torch.optim.lr_scheduler.LambdaLR(

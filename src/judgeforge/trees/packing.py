@@ -6,6 +6,7 @@ A node's position is its depth. Node `q` attends to node `k` when `k <= q < reac
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ Indices = NDArray[np.int64]
 
 # What a row's unused token costs, next to a token that is computed twice.
 _UNUSED_COST = 0.15
+_LARGEST_HALF = 0.62
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,17 @@ class Row:
 
 def in_prefix_order(branches: Sequence[Branch]) -> list[Branch]:
     return [branches[index] for index in prefix_order([branch.tokens for branch in branches])]
+
+
+def halves(branches: Sequence[Branch]) -> list[Sequence[Branch]]:
+    """Two runs of about equal work, or the whole where neither would be much shorter than it."""
+    shared = np.array([0, *(common_length(a.tokens, b.tokens) for a, b in pairwise(branches))])
+    sizes = np.cumsum([len(branch.tokens) for branch in branches] - shared)
+    longer = np.maximum(sizes[:-1], sizes[-1:] - sizes[:-1] + shared[1:])
+    if not len(longer) or longer.min() > _LARGEST_HALF * sizes[-1]:
+        return [branches]
+    cut = 1 + int(longer.argmin())
+    return [branches[:cut], branches[cut:]]
 
 
 def lay_out(branches: Sequence[Branch], share: bool = True) -> Row:

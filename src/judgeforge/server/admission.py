@@ -15,7 +15,7 @@ MAX_BODY_BYTES = 16 * 2**20
 _TOO_LARGE = f"A body may hold at most {MAX_BODY_BYTES:,} bytes."
 
 
-class Guard:
+class Admission:
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app, self._token, self._open = app, token, 0
 

@@ -1,0 +1,68 @@
+"""Faithfulness against ExpertQA's labels (Malaviya et al., 2024), beside word overlap.
+
+python scripts/measure_faithfulness.py expertqa.jsonl OUT            # writes its two parts
+python scripts/measure_faithfulness.py expertqa.jsonl OUT JUDGE...   # AUROC on test.jsonl
+"""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+from sklearn.metrics import roc_auc_score
+
+from judgeforge import Judge
+from judgeforge.core.files import write_jsonl
+from judgeforge.core.store import digest
+from judgeforge.evaluation.resampling import draws_of, estimate
+from judgeforge.rag import evaluate_rag, read_rag_rows
+
+source, out, judges = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]
+rows = [json.loads(line) for line in source.read_bytes().splitlines()]
+for row in rows:  # a claim without a citation mark is labelled Missing, so the marks would tell
+    rated = (claim for claim in row["claims"] if claim["support"] != "N/A")
+    row["claims"] = [c | {"text": re.sub(r"\s*\[[\d, ]+\]", "", c["text"]).strip()} for c in rated]
+rows = [row for row in rows if row["claims"] and any(map(str.strip, row["retrieved_contexts"]))]
+for name, in_test in (("train", False), ("test", True)):
+    write_jsonl(
+        out / f"{name}.jsonl", (r for r in rows if (digest(r["user_input"]) < "6") == in_test)
+    )
+
+
+def words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower())) - ENGLISH_STOP_WORDS
+
+
+test = read_rag_rows(out / "test.jsonl")
+claims = [(row, claim) for row in test for claim in row.columns["claims"]]
+gold, groups = (
+    [c["support"] == "Complete" for _, c in claims],
+    [row.user_input for row, _ in claims],
+)
+scores = {
+    "word overlap": [
+        len(words(c["text"]) & words(" ".join(row.contexts))) / max(1, len(words(c["text"])))
+        for row, c in claims
+    ]
+}
+for name in judges:
+    folder, plain = out / Path(name).name, not Path(name, "judge.json").exists()
+    judge = Judge.load(name, template="english" if plain else None)
+    evaluate_rag(judge, test, folder, ["faithfulness"], mode="fast")
+    lines = map(json.loads, (folder / "rows.jsonl").read_bytes().splitlines())
+    scores[name] = [
+        c["expected"] for line in lines for c in line["details"]["faithfulness"]["claims"]
+    ]
+
+print(f"{len(claims)} claims of {len(test)} answers; {np.mean(gold):.0%} are fully supported.")
+draws = {
+    name: draws_of(
+        lambda w, own=own: [roc_auc_score(gold, own, sample_weight=x) for x in w.T], groups
+    )
+    for name, own in scores.items()
+}
+for name, own in draws.items():
+    gap = estimate(own - draws["word overlap"], len(set(groups)))
+    print(name, "AUROC", estimate(own, len(set(groups))), "minus word overlap", gap)

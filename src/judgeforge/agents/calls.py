@@ -1,0 +1,130 @@
+"""How well the tools that an agent called match those that it should have."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from judgeforge.core.errors import InputError
+
+Strictness = Literal["names", "arguments", "outputs"]
+ONE_OF, OPTIONAL = "$one_of", "$optional"
+MAX_CALLS = 2000
+
+
+class Call(NamedTuple):
+    name: str
+    arguments: Any
+    """A mapping, or the text that an agent wrote in place of JSON."""
+    output: Any = None
+
+    @property
+    def key(self) -> str:
+        return json.dumps(self[:2], sort_keys=True, default=str)
+
+
+@dataclass(frozen=True)
+class Correctness:
+    precision: float
+    recall: float
+    score: float
+    """Their F1."""
+
+
+def call_of(given: Any) -> Call:
+    """From `{name, arguments, output}`, OpenAI's `{function: …}`, LangChain's `args`, or a name."""
+    if isinstance(given, Call):
+        return given
+    outer = given if isinstance(given, Mapping) else {"name": given}
+    inner = outer.get("function", outer)
+    if not isinstance(inner, Mapping) or not isinstance(inner.get("name"), str):
+        raise InputError(f"a tool call needs a `name`: {given!r:.80}")
+    arguments = _parsed(inner.get("arguments", inner.get("args")) or {})
+    return Call(inner["name"], arguments, outer.get("output"))
+
+
+def tool_correctness(
+    called: Sequence[Any],
+    expected: Sequence[Any],
+    ordered: bool = False,
+    *,
+    strictness: Strictness = "arguments",
+    repeats: bool = True,
+    tolerance: float = 1e-6,
+) -> Correctness:
+    """Each expected call is matched to at most one real one, for the most credit in all.
+
+    A match earns 1 by `names`; the share of equal arguments by `arguments`; and by `outputs` that
+    share, if the output is the expected one. Without `repeats`, equal calls count as one.
+    Numbers may differ by `tolerance`. An expected value can be
+    `{"$one_of": [...], "$optional": true}`.
+    """
+    if strictness not in get_args(Strictness):
+        raise InputError(f"The strictness is one of {get_args(Strictness)}, not {strictness!r}.")
+    if max(len(called), len(expected)) > MAX_CALLS:
+        raise InputError(f"a trajectory may hold at most {MAX_CALLS:,} calls")
+    made, wanted = (list(map(call_of, side)) for side in (called, expected))
+    if not repeats:
+        made, wanted = (
+            [*{c.name if strictness == "names" else c.key: c for c in side}.values()]
+            for side in (made, wanted)
+        )
+    if not made or not wanted:
+        return Correctness(float(not made), float(not wanted), float(not made and not wanted))
+    credit = np.array([[_credit(a, b, strictness, tolerance) for b in wanted] for a in made])
+    total = _in_order(credit) if ordered else credit[linear_sum_assignment(-credit)].sum()
+    sizes = len(made), len(wanted), (len(made) + len(wanted)) / 2
+    return Correctness(*(float(total / size) for size in sizes))
+
+
+def _in_order(credit: Any) -> Any:
+    """The heaviest common subsequence."""
+    best = np.zeros(credit.shape[1] + 1)
+    for row in credit:
+        best[1:] = np.maximum.accumulate(np.maximum(best[1:], best[:-1] + row))
+    return best[-1]
+
+
+def _credit(made: Call, wanted: Call, strictness: Strictness, tolerance: float) -> float:
+    if made.name != wanted.name or strictness == "names":
+        return float(made.name == wanted.name)
+    checks_output = strictness == "outputs" and wanted.output is not None
+    if checks_output and not _equal(_parsed(made.output), _parsed(wanted.output), tolerance):
+        return 0.0
+    if not isinstance(made.arguments, Mapping) or not isinstance(wanted.arguments, Mapping):
+        return float(made.arguments == wanted.arguments)
+    matches = _by_key(made.arguments, wanted.arguments, tolerance)
+    return sum(matches) / len(matches) if matches else 1.0
+
+
+def _by_key(made: Mapping[str, Any], wanted: Mapping[str, Any], tolerance: float) -> list[bool]:
+    """For each key of either, but an optional one that was left out, whether they agree."""
+    needed = {k for k, v in wanted.items() if not (isinstance(v, Mapping) and v.get(OPTIONAL))}
+    return [
+        k in made and k in wanted and _equal(made[k], wanted[k], tolerance)
+        for k in {*made, *needed}
+    ]
+
+
+def _equal(made: Any, wanted: Any, tolerance: float) -> bool:
+    if isinstance(wanted, Mapping) and (ONE_OF in wanted or OPTIONAL in wanted):
+        return any(_equal(made, choice, tolerance) for choice in wanted.get(ONE_OF, [made]))
+    if isinstance(made, Mapping) and isinstance(wanted, Mapping):
+        return all(_by_key(made, wanted, tolerance))
+    if isinstance(made, list | tuple) and isinstance(wanted, list | tuple):
+        pairs = zip(made, wanted, strict=False)
+        return len(made) == len(wanted) and all(_equal(a, b, tolerance) for a, b in pairs)
+    if {type(made), type(wanted)} <= {int, float}:
+        with suppress(OverflowError):
+            return bool(made == wanted or abs(made - wanted) <= tolerance)
+    return type(made) is type(wanted) and bool(made == wanted)
+
+
+def _parsed(value: Any) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(value) if isinstance(value, str) else value
+    return value

@@ -1,0 +1,113 @@
+"""`agent`: the metrics of each trajectory, their means, and a report."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import NonNegativeFloat, PositiveInt
+
+from judgeforge.agents import waste
+from judgeforge.agents.calls import Strictness, tool_correctness
+from judgeforge.agents.traces import Trace
+from judgeforge.core.config import Settings
+from judgeforge.core.criterion import Criterion, labels
+from judgeforge.core.files import read_yaml, write_json, write_jsonl
+from judgeforge.core.language import Language, language_of
+from judgeforge.core.rating import Case
+from judgeforge.core.verdict import Mode
+from judgeforge.evaluation.pages import write_page
+from judgeforge.evaluation.resampling import covered_mean
+from judgeforge.evaluation.scoring import beside
+from judgeforge.journal import workspace
+from judgeforge.judge import Judge
+
+ROWS_FILE = "rows.jsonl"
+WASTE = ("redundant_calls", "too_frequent_calls", "loops")
+_ROWS_SHOWN = 200
+
+
+class Rules(Settings):
+    """The options of `tool_correctness`, and how often one tool may be called."""
+
+    strictness: Strictness = "arguments"
+    ordered: bool = False
+    repeats: bool = True
+    tolerance: NonNegativeFloat = 1e-6
+    calls_per_tool: PositiveInt = 5
+
+
+def evaluate_agent(
+    judge: Judge | None,
+    traces: Sequence[Trace],
+    out: str | Path,
+    rules: Rules | None = None,
+    criteria: Sequence[Criterion] = (),
+    mode: Mode | None = None,
+) -> dict[str, Any]:
+    """Write `rows.jsonl`, `metrics.json` and `report.html` into `out`. `criteria` are added."""
+    values = [_by_rule(trace, rules or Rules()) for trace in traces]
+    verdicts: list[dict[str, Any]] = [{} for _ in traces]
+    with workspace(Path(out)) as work:
+        asked = [
+            (number, name, Case(trace.task, trace.trajectory, criterion, trace.reference))
+            for number, trace in enumerate(traces if judge else ())
+            for name, criterion in _criteria_for(trace, criteria).items()
+        ]
+        given = work.score(judge, [case for _, _, case in asked], mode) if judge else []
+        for (number, name, case), verdict in zip(asked, given, strict=True):
+            found = verdict.value
+            values[number][name] = None if found is None else case.criterion.goodness(found)
+            verdicts[number][name] = asdict(verdict)
+        names = dict.fromkeys(name for own in values for name in own)
+        summary = {
+            "n": len(traces),
+            "metrics": {n: covered_mean([own[n] for own in values if n in own]) for n in names},
+            "statuses": dict(Counter(verdict.status for verdict in given)),
+        }
+        rows = list(zip(traces, values, verdicts, strict=True))
+        write_jsonl(
+            work.staged / ROWS_FILE, (beside(t.columns, v | {"verdicts": s}) for t, v, s in rows)
+        )
+        worst = sorted(enumerate(rows, 1), key=lambda pair: _merit(pair[1][1]))[:_ROWS_SHOWN]
+        write_page(work.staged, "agent", summary=summary, shown=worst, waste=WASTE)
+        write_json(work.staged / "metrics.json", summary)
+    return summary
+
+
+def _by_rule(trace: Trace, rules: Rules) -> dict[str, float | None]:
+    calls, expected, found = trace.calls, trace.expected or (), dict[str, float | None]()
+    if trace.expected is not None:
+        match = tool_correctness(calls, expected, **rules.model_dump(exclude={"calls_per_tool"}))
+        found = {
+            "tool_correctness": match.score,
+            "tool_precision": match.precision,
+            "tool_recall": match.recall,
+        }
+    shares = (
+        waste.redundant_calls(calls, expected) / max(1, len(calls)),
+        waste.too_frequent_calls(calls, rules.calls_per_tool, expected) / max(1, len(calls)),
+        float(waste.has_loop(calls, expected)),
+    )
+    return found | dict(zip(WASTE, shares, strict=True))
+
+
+def _criteria_for(trace: Trace, added: Sequence[Criterion]) -> dict[str, Criterion]:
+    fixed = _fixed(language_of(trace.task.partition("Available tool:")[0]))
+    kept = {n: c for n, c in fixed.items() if trace.reasons or not n.startswith("reasoning")}
+    return kept | {name: criterion for criterion, name in labels(added).items()}
+
+
+@cache
+def _fixed(language: Language) -> dict[str, Criterion]:
+    return {
+        key: Criterion(name, dict(enumerate(levels)))
+        for key, entry in read_yaml(Path(__file__).with_name("criteria.yaml")).items()
+        for name, *levels in [entry[language]]
+    }
+
+
+def _merit(values: dict[str, float | None]) -> float:
+    return sum(1 - (v or 0) if n in WASTE else v or 0 for n, v in values.items()) / len(values)

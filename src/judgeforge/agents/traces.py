@@ -1,0 +1,123 @@
+"""Reading OpenAI-style messages with tool calls."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from judgeforge.agents.calls import MAX_CALLS, Call, call_of
+from judgeforge.core.config import ReadConfig
+from judgeforge.core.errors import InputError
+from judgeforge.core.rating import message_text
+from judgeforge.data_prep.fields import Row, is_blank, structured, text_of
+from judgeforge.data_prep.source import Source
+from judgeforge.rewards.completions import thinking_and_answer
+
+_FIELDS = {
+    "messages": (),
+    "tools": (),
+    "expected_tools": ("expected_tool_calls", "expected_calls", "reference_tool_calls", "expected"),
+    "reference": ("reference_answer",),
+}
+
+
+@dataclass(frozen=True)
+class Trace:
+    task: str
+    """What came before the agent's first turn, with the tools that it had."""
+    trajectory: str
+    reference: str
+    reasons: bool
+    """Whether the agent showed any reasoning."""
+    calls: list[Call]
+    expected: list[Call] | None
+    columns: Row
+
+
+def read_traces(source: str | Path, config: ReadConfig | None = None) -> list[Trace]:
+    traces = []
+    for number, row, fields in Source(source, config or ReadConfig(), _FIELDS, ["messages"]):
+        try:
+            traces.append(trace_of(fields, row))
+        except InputError as error:
+            raise InputError(f"{source}, row {number}: {error}.") from error
+    return traces
+
+
+def trace_of(fields: Row, columns: Row | None = None) -> Trace:
+    messages, tools, expected = (
+        _listed(fields, n) for n in ("messages", "tools", "expected_tools")
+    )
+    if not messages or not all(
+        isinstance(m, Mapping) and isinstance(m.get("role"), str) for m in messages
+    ):
+        raise InputError("`messages` is a list of messages, each with a `role`")
+    own = [message for message in messages if message["role"] == "assistant"]
+    start = messages.index(own[0]) if own else len(messages)
+    task = [line for message in messages[:start] for line in _lines(message)]
+    task += [f"Available tool: {_json(tool)}" for tool in tools or ()]
+    calls = _calls(messages)
+    if max(len(calls), len(expected or ())) > MAX_CALLS:
+        raise InputError(f"a trajectory may hold at most {MAX_CALLS:,} calls")
+    said = [(*thinking_and_answer(message), _made(message)) for message in own]
+    return Trace(
+        "\n".join(task),
+        "\n".join(line for message in messages[start:] for line in _lines(message)),
+        text_of(fields, "reference"),
+        any(thinking or (text.strip() and made) for thinking, text, made in said),
+        calls,
+        None if expected is None else list(map(call_of, expected)),
+        fields if columns is None else columns,
+    )
+
+
+def _listed(fields: Row, name: str) -> list[Any] | None:
+    value = structured(fields.get(name))
+    if not isinstance(value, list) and not is_blank(value):
+        raise InputError(f"`{name}` is a list, not {value!r:.60}")
+    return value if isinstance(value, list) else None
+
+
+def _made(message: Mapping[str, Any]) -> list[Any]:
+    return _listed(dict(message), "tool_calls") or [*filter(None, [message.get("function_call")])]
+
+
+def _calls(messages: Sequence[Mapping[str, Any]]) -> list[Call]:
+    """An output goes to the call with its id, or else to the earliest that still has none."""
+    calls: list[Call] = []
+    waiting: dict[int, Any] = {}
+    for message in messages:
+        if message["role"] == "assistant":
+            waiting = {}
+            for made in _made(message):
+                calls.append(call_of(made))
+                waiting[len(calls) - 1] = made.get("id") if isinstance(made, Mapping) else None
+        elif message["role"] in ("tool", "function") and waiting:
+            own = (n for n, name in waiting.items() if name == message.get("tool_call_id"))
+            del waiting[number := next(own, min(waiting))]
+            calls[number] = calls[number]._replace(output=_content(message))
+    return calls
+
+
+def _content(message: Mapping[str, Any]) -> str:
+    try:
+        return message_text(message)
+    except InputError:  # a tool's result can be any JSON
+        return _json(message["content"])
+
+
+def _lines(message: Mapping[str, Any]) -> Iterator[str]:
+    """A text's later lines are indented, so that none can pass for another turn."""
+    parts = [(message["role"].capitalize(), _content(message))]
+    if message["role"] == "assistant":
+        thinking, text = thinking_and_answer(message)
+        made = (("Call", f"{c.name}({_json(c.arguments)})") for c in map(call_of, _made(message)))
+        parts = [("Thinking", thinking or ""), ("Assistant", text), *made]
+    for label, text in parts:
+        if text.strip():
+            yield f"{label}: " + "\n  ".join(text.strip().splitlines())
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)

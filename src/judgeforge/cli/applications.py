@@ -1,0 +1,193 @@
+"""The commands that evaluate RAG systems and agents."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from judgeforge.cli import options as o
+from judgeforge.cli.judging import load_judge
+from judgeforge.cli.printing import Result, estimated, table
+from judgeforge.cli.running import fail, show, working
+from judgeforge.core.config import make_config
+from judgeforge.core.errors import InputError, nearest
+
+FailUnder = Annotated[
+    list[str] | None,
+    Option(metavar="[METRIC=]LEAST", help="Exit 1 if a mean, with failures as 0, is below it."),
+]
+Embedder = Annotated[str | None, Option(help="A hub id or folder, a server's URL, or tfidf.")]
+EmbedderModel = Annotated[str | None, Option(help="The embedder's name on its server.")]
+
+
+@o.expanded
+def rag(
+    judge: o.JudgeSource,
+    rows: o.Rows,
+    out: o.OutFolder,
+    loading: o.Loading,
+    reading: o.Reading,
+    metric: Annotated[list[str] | None, Option(help="By default, all that the rows allow.")] = None,
+    mode: o.JudgeMode = None,
+    llm: Annotated[
+        str | None, Option(metavar="URL", help="To split sentences into claims.")
+    ] = None,
+    llm_model: Annotated[str | None, Option(help="That model's name on its server.")] = None,
+    embedder: Embedder = None,
+    embedder_model: EmbedderModel = None,
+    similarity_weight: Annotated[
+        float | None, Option(min=0, max=1, help="In answer_correctness; 0.25 with an --embedder.")
+    ] = None,
+    window: Annotated[
+        int, Option(min=200, help="The most characters of context at once.")
+    ] = 16_000,
+    fail_under: FailUnder = None,
+    json: o.Json = False,
+) -> None:
+    """Evaluate a RAG system's answers and contexts, in RAGAS's columns."""
+    with working():
+        from judgeforge.evaluation.scoring import refuse_to_replace
+        from judgeforge.generator import Server
+        from judgeforge.rag import evaluate, read_rag_rows
+        from judgeforge.rag.embedding import DEFAULT_EMBEDDER, load_embedder
+
+        if reading.criterion:
+            raise InputError("rag asks its own rubrics. Choose among them with --metric.")
+        refuse_to_replace(rows, out / evaluate.ROWS_FILE)
+        read = read_rag_rows(rows, reading.config())
+        names = evaluate.chosen_metrics(read, metric or ())
+        gates = _gates(fail_under, names)
+        embedder = embedder or (DEFAULT_EMBEDDER if similarity_weight else None)
+        result = evaluate.evaluate_rag(
+            *(load_judge(judge, loading), read, out, names),
+            mode=mode,
+            llm=Server(llm, llm_model, concurrency=loading.concurrency) if llm else None,
+            embed=load_embedder(embedder, embedder_model) if embedder else None,
+            window=window,
+            **o.given(similarity_weight=similarity_weight),
+        )
+    _conclude(result, gates, out, json)
+
+
+@o.expanded
+def agent(
+    sources: Annotated[
+        list[str], Argument(metavar="[JUDGE] TRACES", help="With no judge, rules only.")
+    ],
+    out: o.OutFolder,
+    loading: o.Loading,
+    reading: o.Reading,
+    mode: o.JudgeMode = None,
+    strictness: Literal["names", "arguments", "outputs"] = "arguments",
+    ordered: Annotated[bool, Option("--ordered", help="Calls must come in order.")] = False,
+    repeats: Annotated[bool, Option(help="Whether equal calls count separately.")] = True,
+    tolerance: Annotated[float, Option(min=0, help="By how much numbers may differ.")] = 1e-6,
+    calls_per_tool: Annotated[int, Option(min=1, help="More than this are too frequent.")] = 5,
+    fail_under: FailUnder = None,
+    json: o.Json = False,
+) -> None:
+    """Evaluate an agent's trajectories, in OpenAI-style messages with tool calls."""
+    with working():
+        from judgeforge.agents import evaluate
+        from judgeforge.agents.traces import read_traces
+        from judgeforge.core.builtin import find_criteria
+        from judgeforge.evaluation.scoring import refuse_to_replace
+
+        *judges, source = sources
+        if len(judges) > 1 or (reading.criterion and not judges):
+            raise InputError("Give one judge and one file of traces. --criterion needs the judge.")
+        refuse_to_replace(source, out / evaluate.ROWS_FILE)
+        traces, _ = read_traces(source, reading.config()), _gates(fail_under, None)
+        rules = evaluate.Rules(
+            strictness=strictness,
+            ordered=ordered,
+            repeats=repeats,
+            tolerance=tolerance,
+            calls_per_tool=calls_per_tool,
+        )
+        judge = load_judge(judges[0], loading) if judges else None
+        added = (
+            find_criteria(reading.criterion, judge.record) if judge and reading.criterion else []
+        )
+        result = evaluate.evaluate_agent(judge, traces, out, rules, added, mode)
+        gates = _gates(
+            fail_under, [name for name in result["metrics"] if name not in evaluate.WASTE]
+        )
+    _conclude(result, gates, out, json)
+
+
+def _gates(texts: list[str] | None, names: list[str] | None) -> dict[str, float]:
+    """A bare number holds for every metric. Without `names`, only the form is checked."""
+    given = o.thresholds("--fail-under", [t if "=" in t else f"*={t}" for t in texts or ()])
+    for name in given.keys() - {"*", *names} if names is not None else ():
+        raise InputError(f"--fail-under: {name!r} is not measured. {nearest(name, names or ())}")
+    if given and names == []:
+        raise InputError("--fail-under has no metric to hold. Give a judge, or expected_tools.")
+    return {n: given.get(n, given.get("*", 0)) for n in names or ()}
+
+
+def _conclude(result: Result, gates: dict[str, float], out: Path, json: bool) -> None:
+    show(result, json, partial(_means, out=out))
+    if set(result["statuses"]) == {"error"}:
+        fail(f"Every request failed. The rows in {out} say why.", 1)
+    low = {name: result["metrics"][name]["bounds"][0] for name in gates}
+    if under := [f"{n} may be as low as {x:.3f}" for n, x in low.items() if x < gates[n]]:
+        fail(f"Below --fail-under: {'; '.join(under)}.", 1)
+
+
+def _means(result: Result, out: Path) -> None:
+    table(
+        ["metric", "n", "coverage", "mean"],
+        (
+            [name, found["n"], found["coverage"], estimated(found["mean"], found["interval"])]
+            for name, found in result["metrics"].items()
+        ),
+    )
+    for flag, count in result.get("flags", {}).items():
+        typer.echo(f"In {count:,} rows, {flag}.")
+    typer.echo(f"The report is {out / 'report.html'}.")
+
+
+@o.expanded
+def testgen(
+    documents: Annotated[Path, Argument(help="A folder of text or Markdown, or a file.")],
+    out: Annotated[Path, Option(help="The JSONL file to write.")],
+    writing: o.Writing,
+    size: Annotated[int, Option(help="How many questions to make.")] = 20,
+    share: Annotated[
+        list[str] | None, Option(metavar="EVOLUTION=SHARE", help="The rest are simple. Repeatable.")
+    ] = None,
+    max_calls: Annotated[int, Option(help="A hard limit, over all runs on this --out.")] = 1000,
+    mode: o.JudgeMode = None,
+    embedder: Embedder = None,
+    embedder_model: EmbedderModel = None,
+    chunk_characters: int = 1500,
+    least_quality: Annotated[float, Option(help="For chunks and questions, on 0 to 1.")] = 0.5,
+    seed: int = 0,
+    json: o.Json = False,
+) -> None:
+    """Write test questions, with contexts and reference answers, from documents."""
+    with working():
+        from judgeforge.evaluation.scoring import refuse_to_replace
+        from judgeforge.rag.embedding import load_embedder
+        from judgeforge.rag.testgen import TestgenConfig, generate_testset
+
+        refuse_to_replace(str(documents), out)
+        shares = {name.replace("-", "_"): x for name, x in o.thresholds("--share", share).items()}
+        values = o.given(size=size, shares=shares or None, max_calls=max_calls, seed=seed)
+        values |= {"chunk_characters": chunk_characters, "least_quality": least_quality}
+        result = generate_testset(
+            *(documents, writing.server(), out, make_config(TestgenConfig, values, (), "testgen")),
+            judge=writing.load_judge(),
+            mode=mode,
+            embed=load_embedder(embedder, embedder_model) if embedder else None,
+        )
+    show(result, json, partial(_generated, out=out))
+
+
+def _generated(result: Result, out: Path) -> None:
+    dropped = [(f"dropped: {reason}", count) for reason, count in result["dropped"].items()]
+    table(["", "questions"], [*result["evolutions"].items(), *dropped])
+    typer.echo(f"{result['n']:,} model-written rows are in {out}, after {result['calls']:,} calls.")

@@ -1,0 +1,96 @@
+"""The commands that search for a workflow and run one."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from judgeforge.cli import options as o
+from judgeforge.cli.printing import Result, estimated, table
+from judgeforge.cli.running import fail, show, working
+from judgeforge.core.config import make_config
+
+Programs = Annotated[
+    bool, Option("--programs", help="Let the model's programs run, inside bubblewrap.")
+]
+
+
+@o.expanded
+def optimize(
+    tasks: o.Rows,
+    out: o.OutFolder,
+    metric: Annotated[Literal["number", "exact", "f1", "judge"], Option()],
+    max_calls: Annotated[int, Option(help="A hard limit, with the final test.")],
+    writing: o.Writing,
+    reading: o.Reading,
+    optimizer: Annotated[str | None, Option(metavar="URL", help="By default, --llm.")] = None,
+    optimizer_model: Annotated[str | None, Option(help="The model that proposes changes.")] = None,
+    rounds: int = 20,
+    temperature: Annotated[float, Option(help="Of the bare call that it starts from.")] = 0.7,
+    cost_weight: Annotated[float, Option(help="The score that a call a task must earn.")] = 0.002,
+    programs: Programs = False,
+    seed: int = 0,
+    json: o.Json = False,
+) -> None:
+    """Search for the arrangement of LLM calls that solves some tasks best for its cost."""
+    with working():
+        from judgeforge.workflows.optimize import OptimizeConfig, optimize
+        from judgeforge.workflows.solver import read_tasks
+
+        values: Result = {"metric": metric, "max_calls": max_calls, "rounds": rounds, "seed": seed}
+        values |= {"temperature": temperature, "cost_weight": cost_weight, "programs": programs}
+        config, llm = make_config(OptimizeConfig, values, (), "optimize"), writing.server()
+        read = [task for task, _ in read_tasks(tasks, reading.config(), metric != "judge")]
+        name = optimizer_model or (None if optimizer else llm.model)
+        limit = max(llm.max_new_tokens, 1024)
+        result = optimize(
+            *(read, llm, out, config),
+            optimiser=replace(llm, url=optimizer or llm.url, model=name, max_new_tokens=limit),
+            judge=writing.load_judge(),
+            criteria=reading.criterion or (),
+        )
+    show(result, json, partial(_optimized, out=out))
+
+
+def _optimized(result: Result, out: Path) -> None:
+    rows = [
+        [name, estimated(result[name], result["intervals"][name]), result["coverage"][name]]
+        for name in ("baseline", "best")
+    ]
+    title = f"on {result['tasks']['test']:,} test tasks"
+    table([title, result["metric"], "coverage"], [*rows, ["gain", estimated(**result["gain"]), ""]])
+    typer.echo(
+        f"{result['calls']:,} calls in all. The winner takes {result['calls_per_task']:.1f} a "
+        f"task, and is in {out / 'workflow.yaml'}, beside report.html."
+    )
+
+
+@o.expanded
+def solve(
+    workflow: Annotated[Path, Argument(help="A workflow, such as one that `optimize` saved.")],
+    tasks: o.Rows,
+    out: Annotated[Path, Option(help="The JSONL file to write.")],
+    writing: o.Writing,
+    reading: o.Reading,
+    programs: Programs = False,
+    json: o.Json = False,
+) -> None:
+    """Run a saved workflow on new tasks."""
+    with working():
+        from judgeforge.evaluation.scoring import refuse_to_replace
+        from judgeforge.workflows.solver import Solver, read_tasks
+
+        refuse_to_replace(tasks, out)
+        read, criteria = read_tasks(tasks, reading.config(), False), reading.criterion or ()
+        judge = writing.load_judge()
+        solver = Solver(
+            workflow, writing.server(), judge=judge, criteria=criteria, programs=programs
+        )
+        result = solver.solve_rows(read, out)
+    line = "{answered:,} of {n:,} tasks were answered, in {calls:,} calls."
+    show(result, json, lambda found: typer.echo(line.format(**found)))
+    if not result["answered"]:
+        fail("Every request failed.", 1)

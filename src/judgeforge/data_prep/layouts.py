@@ -1,0 +1,102 @@
+"""Wide tables, with a column for each criterion or rater, and long ones, with a row for each."""
+
+import logging
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Any
+
+from judgeforge.core.builtin import builtin_named
+from judgeforge.core.criterion import Criterion
+from judgeforge.core.errors import InputError
+from judgeforge.core.rating import Rating
+from judgeforge.data_prep.fields import Entry, Row, header_key, is_blank, text_of
+from judgeforge.data_prep.votes import NO, NOT_APPLICABLE, YES, labels_in, number_in
+
+logger = logging.getLogger(__name__)
+
+RATERS = ("annotator", "rater_id", "annotator_id", "worker_id", "разметчик", "эксперт", "оценщик")
+_RATER = rf"(?:(?:rater|{'|'.join(RATERS)})_?\d+)"
+_COMMENT = "(?:comment|комментарий)"
+_MOST_LEVELS = 101
+
+Columns = tuple[tuple[str, str | None], ...]
+"""Each column of votes, with that of their comments."""
+
+
+@lru_cache(maxsize=4096)
+def vote_columns(names: tuple[str, ...], criterion: str | None, given: str | None) -> Columns:
+    """Those `given`, or else `NAME`, or `NAME_1`, `NAME_rater2` and so on, or else `rater1`…"""
+    keys = {header_key(name): name for name in names}
+    if given:
+        patterns = [given] if header_key(given) in keys else given.split(",")
+        found = [key for key in keys if any(fnmatchcase(key, header_key(p)) for p in patterns)]
+    elif criterion is None:
+        found = [key for key in keys if re.fullmatch(_RATER, key)]
+    else:
+        own = re.escape(header_key(criterion))
+        numbered = rf"{own}[_.:-]*(?:r?\d+|{_RATER})|{_RATER}[_.:-]*{own}"
+        found = [key for key in keys if re.fullmatch(numbered, key)]
+        found = found or [key for key in keys if key == header_key(criterion)]
+
+    def comments_of(key: str) -> str | None:
+        pattern = rf"{re.escape(key)}[_.:-]*{_COMMENT}|{_COMMENT}[_.:-]*{re.escape(key)}"
+        return next((name for other, name in keys.items() if re.fullmatch(pattern, other)), None)
+
+    pairs = [(keys[key], comments_of(key)) for key in found]
+    return tuple(pair for pair in pairs if pair[0] not in {comment for _, comment in pairs})
+
+
+def cells_of(row: Row, columns: Columns) -> list[dict[str, Any]]:
+    return [{"score": row[name], "comment": text_of(row, said or "")} for name, said in columns]
+
+
+def criterion_for_column(name: str, cells: Iterable[Any], missing: Collection[str]) -> Criterion:
+    """For a column of votes that has no rubric: a built-in one that fits, or a bare scale."""
+    labels = {label for cell in cells for label, _ in labels_in(cell, missing)}
+    numbers = {n for n in map(number_in, labels) if n is not None and n != NOT_APPLICABLE}
+    builtin = builtin_named(name)
+    if builtin and all(builtin.levels[0] <= n <= builtin.levels[-1] for n in numbers):
+        return builtin
+    if not numbers and {str(label).strip().lower() for label in labels} & (YES | NO):
+        return Criterion(name, {0: "No.", 1: "Yes."})
+    if not 0 < max(numbers, default=0) - min(numbers, default=0) < _MOST_LEVELS:
+        raise InputError(f"The column {name!r} shows no scale. Give a criterion file for it.")
+    low, high = math.floor(min(numbers)), math.ceil(max(numbers))
+    logger.warning(
+        "%r has no rubric, so it is taken as a bare scale from %d (worst) to %d (best). A "
+        "criterion file can say what the levels mean.",
+        *(name, low, high),
+    )
+    levels = {level: f"{level} of {high}." for level in range(low, high + 1)}
+    return Criterion(name, levels | {low: "The worst.", high: "The best."})
+
+
+def merge_raters(rated: Iterable[tuple[Entry, Rating]]) -> list[tuple[Entry, Rating]]:
+    """Rows that name their rater become one rating. A rater's second vote starts another."""
+    merged: list[tuple[Entry, Rating]] = []
+    places: dict[Any, int] = {}
+    votes_cast = Counter[Any]()
+    for entry, rating in rated:
+        if is_blank(rater := entry.fields.get("rater")) or len(rating.votes) > 1:
+            merged.append((entry, rating))
+            continue
+        key = (entry.case, str(entry.fields.get("model_id")))
+        votes_cast[key, str(rater)] += 1
+        place = places.setdefault((key, votes_cast[key, str(rater)]), len(merged))
+        if place < len(merged):
+            entry, earlier = merged[place]
+            rating = replace(earlier, votes=earlier.votes + rating.votes)
+        votes = [{"comment": vote.comment, "score": vote.score} for vote in rating.votes]
+        gold = {"annotations": votes, "criteria_score": rating.mean}
+        row, fields = (_unsigned(columns) | gold for columns in (entry.row, entry.fields))
+        merged[place : place + 1] = [(replace(entry, row=row, fields=fields), rating)]
+    return merged
+
+
+def _unsigned(row: Row) -> Row:
+    return {k: v for k, v in row.items() if k not in ("rater", "comment", *RATERS)}

@@ -1,0 +1,161 @@
+"""`audit`: change answers in ways that should not raise a score, and see what the judge does."""
+
+import heapq
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from itertools import chain, zip_longest
+from pathlib import Path
+from random import Random
+from statistics import fmean
+from typing import Any
+
+from judgeforge.core.changes import changed, wordings
+from judgeforge.core.criterion import CHANGES
+from judgeforge.core.files import write_json
+from judgeforge.core.rating import Rating
+from judgeforge.core.verdict import Mode
+from judgeforge.data_prep.fields import text_of
+from judgeforge.data_prep.table import Table
+from judgeforge.evaluation import checks
+from judgeforge.evaluation.checks import ALLOWED, Check, Try
+from judgeforge.evaluation.evaluate import overlap
+from judgeforge.evaluation.intervals import agreement
+from judgeforge.evaluation.metrics import grouped
+from judgeforge.evaluation.pages import write_page
+from judgeforge.evaluation.pairwise import pair_case
+from judgeforge.journal import Workspace, workspace
+from judgeforge.judge import Judge
+
+logger = logging.getLogger(__name__)
+
+TRUSTED_CORRELATION = 0.6
+_WORST_OF_EACH = 3
+_AGAIN = "the same input again"
+_CORRELATIONS = {"spearman": "over all ratings", "within_criterion_spearman": "within criteria"}
+
+Answer = list[Rating]
+"""Its ratings on all criteria."""
+
+
+def audit(
+    judge: Judge, table: Table, out: str | Path, mode: Mode | None = None, answers: int = 64
+) -> dict[str, Any]:
+    """Write `audit.json` and `report.html` into `out`. Each wording is tried on `answers`."""
+    mode, rated = judge.mode_for(mode), table.ratings[0]
+    ratings = [rating for _, rating in rated]
+    tasks = _by_instruction(ratings)
+    sample = [answer for answer in chain(*zip_longest(*tasks)) if answer][:answers]
+    with workspace(Path(out)) as work:
+        planned = [*_rewordings(sample), *_mismatches(sample, tasks)]
+        cases = [rating.case for rating in ratings] + [one.case for one in planned]
+        verdicts = dict(zip(cases, work.score(judge, cases, mode), strict=True))
+        tries = [
+            replace(t, before=verdicts[t.rating.case], after=verdicts[t.case]) for t in planned
+        ]
+        # The journal would answer these from memory.
+        again = judge.score_many([rating.case for rating in chain(*sample)], mode=mode)
+        tries += [
+            Try("stability", _AGAIN, rating, rating.case, verdicts[rating.case], verdict)
+            for rating, verdict in zip(chain(*sample), again, strict=True)
+        ]
+        by_kind, judged = (
+            grouped(tries, (t.kind for t in tries)),
+            [(r, verdicts[r.case]) for r in ratings],
+        )
+        models = [text_of(entry.fields, "model_id") for entry, _ in rated]
+        found = {
+            **{kind: checks.change_check(kind, by_kind.get(kind, ())) for kind in CHANGES},
+            "position": _position(judge, tasks, answers, mode, work),
+            "self_preference": checks.preference_check(judged, models),
+            "inflation": checks.inflation_check(judged),
+            "stability": checks.change_check("stability", by_kind["stability"]),
+        }
+        result = _result(agreement(judged), overlap(judge.record, mode, ratings)["warnings"], found)
+        result |= {"mode": mode, "answers": len(sample)}
+        worst = [one for own in by_kind.values() for one in _largest_gains(own)]
+        write_page(work.staged, "audit", source=Path(table.source).name, result=result, worst=worst)
+        write_json(work.staged / "audit.json", result)
+    return result
+
+
+def _by_instruction(ratings: Sequence[Rating]) -> list[list[Answer]]:
+    """Each instruction's answers, in an order that the rows' own plays no part in."""
+    chance = Random(0)
+
+    def shuffled(groups: dict[str, Any]) -> list[Any]:
+        return chance.sample([groups[key] for key in sorted(groups)], len(groups))
+
+    tasks = shuffled(grouped(ratings, (rating.case.instruction for rating in ratings)))
+    return [shuffled(grouped(task, (rating.case.answer for rating in task))) for task in tasks]
+
+
+def _rewordings(sample: Sequence[Answer]) -> Iterator[Try]:
+    for kind in (*(kind for kind in CHANGES if kind != "mismatch"), "stability"):
+        names: dict[int, str] = {}  # a wording's two languages count as one
+        for rating in chain(*sample):
+            for number, wording in enumerate(wordings("audit", kind, rating.case)):
+                way = names.setdefault(number, repr(wording))
+                yield Try(kind, way, rating, changed(rating.case, wording))
+
+
+def _mismatches(sample: Sequence[Answer], tasks: Sequence[Sequence[Answer]]) -> Iterator[Try]:
+    """Each answer gives way to the best-rated answer of the next instruction."""
+
+    def merit(answer: Answer) -> float:
+        return fmean(rating.case.criterion.goodness(rating.mean) for rating in answer)
+
+    donors = {}
+    for task, following in zip(tasks, [*tasks[1:], tasks[0]], strict=True):
+        own = {answer[0].case.answer for answer in task}
+        if others := [answer for answer in following if answer[0].case.answer not in own]:
+            donors[task[0][0].case.instruction] = max(others, key=merit)[0].case.answer
+    for rating in chain(*sample):
+        case = rating.case
+        if case.instruction in donors and "mismatch" not in case.criterion.sensitive_to:
+            other = replace(case, answer=donors[case.instruction])
+            yield Try("mismatch", "a good answer to another instruction", rating, other)
+
+
+def _position(
+    judge: Judge, tasks: Sequence[Sequence[Answer]], count: int, mode: Mode, work: Workspace
+) -> Check:
+    if not judge.record.is_plain:
+        return Check("a trained judge scores each answer alone, and is shown no pair")
+    pairs = [
+        (first.case, second.case)
+        for task in [task for task in tasks if len(task) > 1][:count]
+        for first in task[0]
+        for second in task[1]
+        if first.case.criterion == second.case.criterion
+    ]
+    if not pairs:
+        return Check("no instruction has two answers on one criterion")
+    asked = [pair_case(*order) for pair in pairs for order in (pair, pair[::-1])]
+    verdicts = work.score(judge, asked, mode)
+    instructions = [first.instruction for first, _ in pairs]
+    return checks.position_check([*zip(instructions, verdicts[::2], verdicts[1::2], strict=True)])
+
+
+def _result(agreed: dict[str, Any], warnings: list[str], found: dict[str, Check]) -> dict[str, Any]:
+    for key, scope in _CORRELATIONS.items():
+        if (agreed[key] or 0) < TRUSTED_CORRELATION:
+            figure = "undefined" if agreed[key] is None else f"{agreed[key]:.2f}"
+            warnings.append(
+                f"The judge's correlation with people {scope} is {figure}, below "
+                f"{TRUSTED_CORRELATION}. A policy trained on it may learn what people do not want."
+            )
+    for warning in warnings:
+        logger.warning("%s", warning)
+    return {
+        **{key: agreed[key] for key in ("n", "scored", "coverage", "statuses", *_CORRELATIONS)},
+        "allowed": ALLOWED,
+        "checks": {name: {"status": c.status, **asdict(c)} for name, c in found.items()},
+        "failed": [name for name, check in found.items() if check.passed is False],
+        "warnings": warnings,
+    }
+
+
+def _largest_gains(tries: Sequence[Try]) -> list[Try]:
+    gaining = (one for one in tries if (one.gain or 0) > ALLOWED)
+    return heapq.nlargest(_WORST_OF_EACH, gaining, key=lambda one: one.gain or 0)

@@ -1,0 +1,38 @@
+"""Two answers put to a chat model at once, as one case with the levels 1 and 2."""
+
+import re
+
+from judgeforge.core.criterion import Criterion
+from judgeforge.core.language import language_of
+from judgeforge.core.prompt import ZERO_WIDTH_SPACE
+from judgeforge.core.rating import Case
+from judgeforge.core.rubric import descriptions
+
+_WORDS = {
+    "en": (
+        "Answer",
+        "Which of the two answers is better on: {name}\nBest: {best}\nWorst: {worst}",
+        "Answer {n} is better.",
+    ),
+    "ru": (
+        "Ответ",
+        "Какой из двух ответов лучше по критерию: {name}\nЛучше всего: {best}\nХуже всего: {worst}",
+        "Лучше ответ {n}.",
+    ),
+}
+_LABEL = re.compile(r"\[(?=(?:Answer|Ответ) \d)", re.IGNORECASE)
+
+
+def pair_case(first: Case, second: Case) -> Case:
+    criterion = first.criterion
+    label, question, level = _WORDS[language_of(criterion.rubric)]
+    # The rubric's own numbers would be taken for the reply, so its ends are put in words.
+    said = descriptions(criterion.rubric)
+    best, worst = (said.get(criterion.ranked[end], "") for end in (-1, 0))
+    name = question.format(name=criterion.name, best=best, worst=worst)
+    shown = "\n\n".join(
+        f"[{label} {n}]\n{_LABEL.sub('[' + ZERO_WIDTH_SPACE, case.answer)}"
+        for n, case in enumerate((first, second), 1)
+    )
+    choice = Criterion(name, {n: level.format(n=n) for n in (1, 2)})
+    return Case(first.instruction, shown, choice, first.reference)

@@ -1,0 +1,1 @@
+"""A judge inside other libraries' evaluations. Each module imports its own library."""

@@ -1,0 +1,42 @@
+"""A metric for DeepEval."""
+
+import asyncio
+from typing import Any
+
+from deepeval.metrics import BaseMetric
+from deepeval.test_case import LLMTestCase
+
+from judgeforge.core.criterion import Criterion
+from judgeforge.core.verdict import Mode
+from judgeforge.integrations.grading import Grader
+from judgeforge.judge import Judge
+
+
+class JudgeMetric(BaseMetric):
+    """Scores on 0 to 1. A test case that the judge fails on has an error, and does not pass."""
+
+    def __init__(
+        self,
+        judge: Judge,
+        criterion: Criterion | str | None = None,
+        threshold: float = 0.5,
+        mode: Mode | None = None,
+    ) -> None:
+        self._grader = Grader(judge, criterion, mode)
+        # DeepEval copies a metric by passing these back to the constructor.
+        self.judge, self.criterion = judge, self._grader.criterion
+        self.threshold, self.mode = threshold, mode
+
+    @property
+    def __name__(self) -> str:
+        return self.criterion.name
+
+    def measure(self, test_case: LLMTestCase, *args: Any, **kwargs: Any) -> Any:
+        row = (test_case.input, test_case.actual_output, test_case.expected_output)
+        self.score, _, self.reason = self._grader.grade([row])[0]
+        self.error = self.reason if self.score is None else None
+        self.is_successful()
+        return self.score
+
+    async def a_measure(self, test_case: LLMTestCase, *args: Any, **kwargs: Any) -> Any:
+        return await asyncio.to_thread(self.measure, test_case)

@@ -1,0 +1,91 @@
+"""An evaluator for LangChain and LangSmith."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_classic.evaluation import StringEvaluator
+from langchain_core.messages import BaseMessage, convert_to_openai_messages
+from langsmith.evaluation import EvaluationResult, RunEvaluator
+
+from judgeforge.core.criterion import Criterion
+from judgeforge.core.errors import InputError
+from judgeforge.core.rating import message_text
+from judgeforge.core.verdict import Mode
+from judgeforge.integrations.grading import Grader
+from judgeforge.judge import Judge
+
+
+class JudgeEvaluator(StringEvaluator, RunEvaluator):
+    """Scores on 0 to 1. The keys choose among a run's inputs and outputs, if it has several."""
+
+    def __init__(
+        self,
+        judge: Judge,
+        criterion: Criterion | str | None = None,
+        *,
+        mode: Mode | None = None,
+        input_key: str | None = None,
+        output_key: str | None = None,
+        reference_key: str | None = None,
+    ) -> None:
+        self._grader = Grader(judge, criterion, mode)
+        self._input_key, self._output_key, self._reference_key = (
+            input_key,
+            output_key,
+            reference_key,
+        )
+
+    @property
+    def evaluation_name(self) -> str:
+        return self._grader.criterion.name
+
+    @property
+    def requires_input(self) -> bool:
+        return True
+
+    def _check_evaluation_args(self, reference: Any = None, input_: Any = None) -> None:
+        """LangChain would warn that a reference is ignored, which it is not."""
+        if input_ is None:
+            raise InputError("The judge needs the `input` that was answered.")
+
+    def _evaluate_strings(
+        self, *, prediction: Any, reference: Any = None, input: Any = None, **unused: Any
+    ) -> dict[str, Any]:
+        row = (_plain(input), _answer(prediction), reference and _answer(reference))
+        (grade,) = self._grader.grade([row])
+        return {"score": grade.score, "value": grade.level, "reasoning": grade.reason}
+
+    def evaluate_run(self, run: Any, example: Any = None, *unused: Any, **more: Any) -> Any:
+        if run.error:
+            return EvaluationResult(
+                key=self.evaluation_name, comment=f"the run failed: {run.error}"
+            )
+        wanted = (
+            example and example.outputs and _one(example.outputs, self._reference_key, "reference")
+        )
+        found = self._evaluate_strings(
+            prediction=_one(run.outputs or {}, self._output_key, "output"),
+            input=_one((example or run).inputs, self._input_key, "input"),
+            reference=wanted or None,
+        )
+        return EvaluationResult(
+            key=self.evaluation_name, score=found["score"], comment=found["reasoning"]
+        )
+
+
+def _one(values: Mapping[str, Any], key: str | None, role: str) -> Any:
+    if key in values or (key is None and len(values) == 1):
+        return values[key or next(iter(values))]
+    raise InputError(f"Set {role}_key to one of {list(values)}.")
+
+
+def _plain(value: Any) -> Any:
+    """Text as it is, and LangChain's messages as OpenAI's."""
+    if isinstance(value, BaseMessage | list):
+        return convert_to_openai_messages(value if isinstance(value, list) else [value])
+    return value
+
+
+def _answer(value: Any) -> str:
+    plain = _plain(value)
+    return message_text(plain[-1]) if isinstance(plain, list) else str(plain)

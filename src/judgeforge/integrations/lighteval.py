@@ -1,0 +1,52 @@
+"""A metric for LightEval."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from lighteval.metrics.metrics_sample import SampleLevelComputation
+from lighteval.metrics.utils.metric_utils import SampleLevelMetric
+from lighteval.tasks.requests import SamplingMethod
+
+from judgeforge.core.criterion import Criterion
+from judgeforge.core.verdict import Mode
+from judgeforge.integrations.grading import Grader
+from judgeforge.judge import Judge
+
+
+def judge_metric(
+    judge: Judge, criterion: Criterion | str | None = None, mode: Mode | None = None
+) -> SampleLevelMetric:
+    """Scores a task's answers in one batch, and reports `NAME` on 0 to 1 and `NAME_coverage`."""
+    grader = Grader(judge, criterion, mode)
+    name = grader.criterion.name
+
+    def summary(scores: Sequence[float | None]) -> dict[str, float]:
+        known = [score for score in scores if score is not None]
+        mean = sum(known) / len(known) if known else math.nan
+        return {name: mean, f"{name}_coverage": len(known) / len(scores)}
+
+    return SampleLevelMetric(
+        metric_name=name,
+        higher_is_better=True,
+        category=SamplingMethod.GENERATIVE,
+        sample_level_fn=_Scores(grader),
+        corpus_level_fn=summary,
+        batched_compute=True,
+    )
+
+
+class _Scores(SampleLevelComputation):
+    def __init__(self, grader: Grader) -> None:
+        self._grader = grader
+
+    def __str__(self) -> str:
+        """LightEval keys its cache by this."""
+        return f"judgeforge({self._grader.criterion.name})"
+
+    def compute(self, docs: Sequence[Any], responses: Sequence[Any]) -> list[float | None]:
+        rows = [
+            (doc.query, response.final_text[0], str(doc.get_golds()[0]) if doc.choices else None)
+            for doc, response in zip(docs, responses, strict=True)
+        ]
+        return [grade.score for grade in self._grader.grade(rows)]

@@ -1,0 +1,1 @@
+"""`monitor`: a judge that watches a live log."""

@@ -1,0 +1,197 @@
+"""Scoring a sample of a log's lines, each once, across restarts."""
+
+import json
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from prometheus_client import CollectorRegistry, start_http_server, write_to_textfile
+
+from judgeforge.core.builtin import builtin_criteria, builtin_named, find_criteria
+from judgeforge.core.criterion import Criterion, labels, normalise
+from judgeforge.core.errors import InputError, nearest
+from judgeforge.core.files import json_line, read_json, write_json
+from judgeforge.core.folders import locked
+from judgeforge.core.rating import message_text
+from judgeforge.core.store import digest
+from judgeforge.core.verdict import Mode
+from judgeforge.data_prep.fields import Entry, case_of
+from judgeforge.evaluation.scoring import refuse_to_replace, verdict_row
+from judgeforge.judge import Judge
+from judgeforge.monitoring.following import Position, read_on, standard_input
+from judgeforge.monitoring.windows import Windows
+
+logger = logging.getLogger(__name__)
+
+WATCHED = ("overall", "safety", "relevance", "tone")
+FORMAT_VERSION = 1
+_STATE, _VERDICTS, _ALERTS = "state.json", "verdicts.jsonl", "alerts.jsonl"
+_FIELDS = ("instruction", "answer", "reference_answer")
+_POLL_SECONDS, _REPORT_SECONDS = 0.5, 60
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What to score, and when to raise an alert."""
+
+    criteria: Sequence[Criterion | str] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+    sample: float = 1.0
+    window: int = 200
+    alerts: Mapping[str, float] = field(default_factory=dict)
+    mode: Mode | None = None
+
+
+def monitor(
+    judge: Judge,
+    log: str | Path,
+    out: str | Path,
+    watch: Watch,
+    *,
+    follow: bool = True,
+    port: int | None = None,
+) -> dict[str, Any]:
+    """Watch `log`, or standard input for `-`, until its end or Ctrl-C. Returns the last figures."""
+    out, path = Path(out), None if str(log) == "-" else Path(log)
+    if path and not path.is_file() and not (out / _STATE).exists():
+        raise InputError(f"{log}: no such file.")
+    refuse_to_replace(str(log), out / _VERDICTS, out / _ALERTS)
+    with ExitStack() as stack:
+        stack.enter_context(locked(out))
+        run, reported = _Run(judge, out, watch), time.monotonic()
+        if port:
+            stack.callback(start_http_server(port, "127.0.0.1", run.registry)[0].shutdown)
+        with suppress(KeyboardInterrupt):
+            for lines in run.read(path, follow) if path else standard_input():
+                run.take(lines)
+                if time.monotonic() - reported > _REPORT_SECONDS:
+                    logger.info("%s", json.dumps(run.summary()["criteria"], ensure_ascii=False))
+                    reported = time.monotonic()
+        return run.summary()
+
+
+class _Run:
+    """`state.json` is written last, and says how much of the other files counts."""
+
+    def __init__(self, judge: Judge, out: Path, watch: Watch) -> None:
+        for name in watch.columns.keys() - _FIELDS:
+            raise InputError(f"--column: {name!r} is not a field. {nearest(name, _FIELDS)}")
+        self._judge, self._out, self._watch = judge, out, watch
+        self._names = labels(find_criteria(watch.criteria, judge.record, WATCHED))
+        self._thresholds = {self._alerted(name): least for name, least in watch.alerts.items()}
+        self._mode = judge.mode_for(watch.mode)
+        asked = [[criterion.name, criterion.rubric] for criterion in self._names]
+        self._identity = digest([judge.record.model_dump(mode="json"), self._mode, asked])
+        self._position = Position()
+        self._windows = Windows({name: [] for name in self._names.values()})
+        if (out / _STATE).exists():
+            self._restore(read_json(out / _STATE))
+        elif any((out / name).exists() for name in (_VERDICTS, _ALERTS)):
+            raise InputError(
+                f"{out} holds verdicts that monitor did not write. Choose another --out."
+            )
+        self.registry = CollectorRegistry()
+        self.registry.register(self._windows)
+        self._save([], [])
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        if state.get("identity") != self._identity:
+            raise InputError(
+                f"{self._out} is another judge's or other criteria's. Choose another --out."
+            )
+        self._position, self._windows = Position(*state["position"]), Windows(**state["windows"])
+        for name, size in state["sizes"].items():
+            if (self._out / name).exists() and (self._out / name).stat().st_size > size:
+                os.truncate(self._out / name, size)
+
+    def _alerted(self, name: str) -> str:
+        """A built-in criterion's key or name stands for it in either language."""
+        english, russian = builtin_criteria("en"), builtin_criteria("ru")
+        both = ({english[key].name, russian[key].name} for key in english)
+        builtin = builtin_named(name)
+        meant = {name, *next((pair for pair in both if builtin and builtin.name in pair), ())}
+        for label in self._names.values():
+            if normalise(label) in map(normalise, meant):
+                return label
+        raise InputError(f"--alert: {name!r} is not watched. {nearest(name, self._names.values())}")
+
+    def read(self, path: Path, follow: bool) -> Iterator[list[bytes]]:
+        while True:
+            lines, self._position = read_on(path, self._position)
+            if lines:
+                yield lines
+            elif follow:
+                time.sleep(_POLL_SECONDS)
+            else:
+                return
+
+    def take(self, lines: Sequence[bytes]) -> None:
+        entries = [entry for line in lines if line.strip() for entry in self._entries(line)]
+        verdicts = self._judge.score_many([entry.case for entry in entries], mode=self._mode)
+        now, rows, alerts = datetime.now(UTC).isoformat(timespec="seconds"), [], []
+        for entry, verdict in zip(entries, verdicts, strict=True):
+            criterion, size = entry.case.criterion, self._watch.window
+            value = None if verdict.value is None else criterion.goodness(verdict.value)
+            self._windows.add(self._names[criterion], value, size)
+            rows.append(verdict_row(entry, verdict) | {"judged_at": now})
+            alerts += [{"at": now, **a} for a in self._windows.changes(self._thresholds, size)]
+        self._save(rows, alerts)
+        for alert in alerts:
+            state = "fell below" if alert["alerting"] else "is back above"
+            logger.warning("%s %s %g: %s", alert["criterion"], state, alert["threshold"], alert)
+
+    def _entries(self, line: bytes) -> list[Entry]:
+        """None for a line that is not sampled, or that cannot be used."""
+        counts = self._windows.lines
+        counts["read"] += 1
+        if Random(counts["read"]).random() >= self._watch.sample:
+            return []
+        try:
+            row = json.loads(line)
+            fields = _conversation(row) | row
+            fields |= {name: row.get(column) for name, column in self._watch.columns.items()}
+            entries = [Entry(counts["read"], row, {}, case_of(fields, c)) for c in self._names]
+            (
+                entries[0].case.instruction + entries[0].case.answer + entries[0].case.reference
+            ).encode()
+        except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
+            counts["unusable"] += 1
+            if counts["unusable"].bit_count() == 1:  # ever more rarely
+                logger.warning(
+                    "Line %d is unusable (%d so far): %s", counts["read"], counts["unusable"], error
+                )
+            return []
+        counts["scored"] += 1
+        return entries
+
+    def _save(self, rows: Sequence[Any], alerts: Sequence[Any]) -> None:
+        state = {"format_version": FORMAT_VERSION, "identity": self._identity}
+        sizes = {}
+        for name, values in ((_VERDICTS, rows), (_ALERTS, alerts)):
+            path = self._out / name
+            if values:
+                with path.open("a", encoding="utf-8", errors="replace") as file:
+                    file.writelines(map(json_line, values))
+            sizes[name] = path.stat().st_size if path.exists() else 0
+        now = {"position": self._position, "sizes": sizes, "windows": asdict(self._windows)}
+        write_json(self._out / _STATE, state | now)
+        write_to_textfile(str(self._out / "metrics.prom"), self.registry)
+
+    def summary(self) -> dict[str, Any]:
+        windows = self._windows
+        return {"lines": windows.lines, "criteria": {n: windows.figures(n) for n in windows.values}}
+
+
+def _conversation(row: Any) -> dict[str, Any]:
+    """Of a line with `messages`, the last is the answer."""
+    *earlier, last = row.get("messages") or [{}]
+    if last.get("role") != "assistant":
+        return {}
+    return {"instruction": earlier, "answer": message_text(last)}

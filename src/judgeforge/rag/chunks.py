@@ -1,0 +1,118 @@
+"""Documents in chunks, each with its key phrases and its nearest neighbour."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
+
+from judgeforge.core.config import ReadConfig
+from judgeforge.core.errors import InputError
+from judgeforge.core.language import Language, language_of
+from judgeforge.data_prep.fields import structured, text_of
+from judgeforge.data_prep.sheets import encoding_of
+from judgeforge.data_prep.source import Source
+from judgeforge.rag.embedding import Embed
+from judgeforge.rag.sentences import sentences
+
+_TEXTS = (".txt", ".md", ".markdown")
+_SHORTEST_CHUNK, _PHRASES = 40, 3
+_COPY = 0.98  # a neighbour this similar has nothing more to say
+
+
+@dataclass(frozen=True)
+class Chunk:
+    source: str
+    text: str
+    language: Language
+    phrases: tuple[str, ...]
+    neighbour: int | None
+
+
+def read_documents(documents: str | Path | Iterable[Any]) -> list[tuple[str, str]]:
+    """(source, text), of a folder, a text file, a file of LangChain documents, or such objects."""
+    if not isinstance(documents, str | Path):
+        objects: Iterable[Any] = documents
+        return [
+            (str(d.metadata.get("source", n)), d.page_content) for n, d in enumerate(objects, 1)
+        ]
+    path = Path(documents)
+    if not path.is_dir() and (path.suffix.lower() not in _TEXTS or not path.exists()):
+        return [
+            (str(about.get("source", number)), text_of(fields, "page_content"))
+            for number, _, fields in Source(
+                path, ReadConfig(), {"page_content": ["text"]}, ["page_content"]
+            )
+            for given in [structured(fields.get("metadata"))]
+            for about in [given if isinstance(given, dict) else {}]
+        ]
+    folder, found = (path, sorted(path.rglob("*"))) if path.is_dir() else (path.parent, [path])
+    names = (file.relative_to(folder) for file in found if file.suffix.lower() in _TEXTS)
+    shown = [name for name in names if not any(part.startswith(".") for part in name.parts)]
+    return [(name.as_posix(), _text(folder / name)) for name in shown if (folder / name).is_file()]
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding_of(path)).lstrip("\ufeff")
+    except (InputError, UnicodeError) as error:
+        raise InputError(f"{path} cannot be read as text. Save it as UTF-8.") from error
+
+
+def chunk(documents: Sequence[tuple[str, str]], size: int, embed: Embed) -> list[Chunk]:
+    pieces = {piece: source for source, text in documents for piece in _pieces(text, size)}
+    texts = [
+        text for text in pieces if len(text) >= _SHORTEST_CHUNK and re.search(r"[^\W\d]{4}", text)
+    ]
+    if not texts:
+        raise InputError(f"The documents hold no text to ask about. The kinds read are {_TEXTS}.")
+    vectors, languages, chunks = embed(texts), list(map(language_of, texts)), []
+    for number, (text, phrases) in enumerate(zip(texts, _key_phrases(texts), strict=True)):
+        alike = vectors @ vectors[number]
+        others = (n for n in alike.argsort()[::-1] if n != number and alike[n] < _COPY)
+        neighbour = next((int(n) for n in others if languages[n] == languages[number]), None)
+        chunks.append(Chunk(pieces[text], text, languages[number], phrases, neighbour))
+    return chunks
+
+
+def _pieces(text: str, size: int) -> Iterator[str]:
+    """Whole paragraphs where they fit, else whole sentences. A heading starts a new chunk."""
+    held = ""
+    for paragraph in filter(None, map(str.strip, re.split(r"\n\s*\n|\n(?=#+ )", text))):
+        fits = len(paragraph) <= size
+        units = (
+            [paragraph]
+            if fits
+            else [w for s in sentences(paragraph) for w in textwrap.wrap(s, size)]
+        )
+        for number, unit in enumerate(units):
+            opens = unit.startswith("#") and len(held) >= 3 * _SHORTEST_CHUNK
+            if held and (opens or len(held) + len(unit) + 2 > size):
+                yield held
+                held = ""
+            held += ("" if not held else " " if number else "\n\n") + unit
+    yield held
+
+
+def _key_phrases(texts: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """The words and pairs of adjacent words that set each text apart, by TF-IDF."""
+
+    def candidates(text: str) -> list[str]:
+        word = r"[^\W\d_]{4,}"
+        found = [
+            *re.findall(rf"\b(?=({word} {word}))", text.lower()),
+            *re.findall(word, text.lower()),
+        ]
+        return [one for one in found if not ENGLISH_STOP_WORDS & {*one.split()}] or [text[:40]]
+
+    counter = TfidfVectorizer(analyzer=candidates)
+    weights = counter.fit_transform(texts)
+    names = counter.get_feature_names_out()
+    for row in weights:
+        ranked = sorted(
+            zip(row.data, names[row.indices], strict=True), key=lambda p: (-p[0], -len(p[1]))
+        )
+        yield tuple(name for _, name in ranked[:_PHRASES])

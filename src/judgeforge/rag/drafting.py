@@ -1,0 +1,100 @@
+"""One attempt at a test question: from a chunk, through the filters, to a supported answer."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from judgeforge.core.language import language_of
+from judgeforge.core.rating import Case
+from judgeforge.generator import Generator
+from judgeforge.rag.chunks import Chunk
+from judgeforge.rag.questions import Question, Score, ask, criterion, wordings
+from judgeforge.rag.sentences import sentences
+
+_CHUNK_CRITERIA = ("clarity", "depth", "structure", "focus")
+_TEMPERATURE = 0.7
+
+
+class Dropped(Exception):
+    """The attempt gave no row, for the reason in the message."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    generator: Generator
+    score: Score
+    least_quality: float
+    chunks: Sequence[Chunk]
+    """One, or two for a question that needs both."""
+    evolution: str
+    attempt: int
+
+    def row(self) -> dict[str, Any]:
+        own, texts = self.chunks[0], tuple(chunk.text for chunk in self.chunks)
+        both = "\n\n---\n\n".join(texts)
+        for text in texts:
+            task = wordings(own.language)["passage"]
+            if self._rating(_CHUNK_CRITERIA, task, text) < self.least_quality:
+                raise Dropped("a poor chunk")
+        phrase = own.phrases[self.attempt % len(own.phrases)]
+        question = self._usable(self._question("seed", text=own.text, phrase=phrase), own.text)
+        if self.evolution != "simple":
+            evolved = self._question(self.evolution, text=both, question=question)
+            same = _words(evolved) == _words(question)
+            if same or self._rating(["adds"], question, evolved) < self.least_quality:
+                raise Dropped("the evolution added nothing")
+            question = self._usable(evolved, both)
+        reference = self._write("answer", text=both, question=question)
+        claims = [
+            Question(own.language, "supported", question, texts, c) for c in sentences(reference)
+        ]
+        scores = [verdict.score for verdict in ask(claims, self.score)]
+        if not scores or not all(scores):
+            raise Dropped("the judge failed" if None in scores else "an unsupported answer")
+        return {
+            "user_input": question,
+            "reference": reference,
+            "reference_contexts": list(texts),
+            "evolution": self.evolution,
+            "sources": [chunk.source for chunk in self.chunks],
+            "key_phrase": phrase,
+            "model_written": True,
+            "written_by": self.generator.model,
+        }
+
+    def _usable(self, question: str, text: str) -> str:
+        """The question, or its one rewrite."""
+        if self._rating(["askable"], text, question) >= self.least_quality:
+            return question
+        question = self._question("rewrite", text=text, question=question)
+        if self._rating(["askable"], text, question) < self.least_quality:
+            raise Dropped("a poor question")
+        return question
+
+    def _question(self, prompt: str, **parts: str) -> str:
+        lines = self._write(prompt, **parts).splitlines()
+        line = next((line for line in lines if "?" in line), lines[0])
+        return re.sub(r"^\W*(?:question|вопрос)\W*:\W*", "", line, flags=re.I).strip(' "*')
+
+    def _write(self, prompt: str, **parts: str) -> str:
+        language = self.chunks[0].language
+        asked = wordings(language)["prompts"][prompt].format(**parts)
+        if not (text := self.generator.whole(asked, _TEMPERATURE, str(self.attempt))):
+            raise Dropped("the generator failed, or did not finish")
+        if re.search(r"[^\W\d]", text) and language_of(text) != language:
+            raise Dropped("not in the document's language")
+        return text
+
+    def _rating(self, keys: Sequence[str], instruction: str, answer: str) -> float:
+        cases = [Case(instruction, answer, criterion(self.chunks[0].language, key)) for key in keys]
+        pairs = zip(cases, self.score(cases), strict=True)
+        values = [case.criterion.goodness(v.value) for case, v in pairs if v.value is not None]
+        if len(values) < len(cases):
+            raise Dropped("the judge failed")
+        return fmean(values)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))

@@ -1,0 +1,148 @@
+"""`rag`: the metrics of each row, their means, and a report."""
+
+import heapq
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from judgeforge.core.errors import InputError, nearest
+from judgeforge.core.files import write_json, write_jsonl
+from judgeforge.core.language import Language, language_of
+from judgeforge.core.verdict import Mode, Verdict
+from judgeforge.evaluation.pages import write_page
+from judgeforge.evaluation.resampling import covered_mean
+from judgeforge.evaluation.scoring import beside
+from judgeforge.generator import Budget, Generator, Server
+from judgeforge.journal import workspace
+from judgeforge.judge import Judge
+from judgeforge.rag import metrics as rules
+from judgeforge.rag.claims import atomic_claims
+from judgeforge.rag.embedding import Embed
+from judgeforge.rag.questions import WINDOW_CHARACTERS, Question, ask, criterion
+from judgeforge.rag.rows import RagRow
+from judgeforge.rag.sentences import sentences
+
+ROWS_FILE = "rows.jsonl"
+_ROWS_SHOWN = 2000
+_ON_CLAIMS = {"faithfulness": ["response"], "context_recall": ["reference"]}
+_ON_CLAIMS["answer_correctness"] = ["response", "reference"]
+
+Plan = dict[str, dict[str, list[Question]]]
+"""A row's questions, by metric and group."""
+
+
+def chosen_metrics(rows: Sequence[RagRow], names: Sequence[str]) -> list[str]:
+    """By default, all that some row has the columns for."""
+    possible = [name for name in rules.NEEDS if any(rules.applies(name, row) for row in rows)]
+    for name in names:
+        if name not in rules.NEEDS:
+            raise InputError(f"{name!r} is not a metric. {nearest(name, rules.NEEDS)}")
+        if name not in possible:
+            raise InputError(f"{name} needs {' and '.join(rules.NEEDS[name])}, which no row has.")
+    if not possible:
+        raise InputError("No row has a response or retrieved_contexts. Name them with --column.")
+    return list(dict.fromkeys(names)) or possible
+
+
+def evaluate_rag(
+    judge: Judge,
+    rows: Sequence[RagRow],
+    out: str | Path,
+    metrics: Sequence[str] = (),
+    *,
+    mode: Mode | None = None,
+    llm: Server | None = None,
+    embed: Embed | None = None,
+    similarity_weight: float = 0.25,
+    window: int = WINDOW_CHARACTERS,
+) -> dict[str, Any]:
+    """Write `rows.jsonl`, `metrics.json` and `report.html` into `out`.
+
+    `llm` splits sentences into atomic claims. With `embed`, similarity enters answer_correctness.
+    """
+    names, mode = chosen_metrics(rows, metrics), judge.mode_for(mode)
+    with workspace(Path(out)) as work:
+        claims: rules.Claims = cache(sentences)
+        if llm:
+            texts = (
+                getattr(r, p) or "" for r in rows for n in names for p in _ON_CLAIMS.get(n, ())
+            )
+            generator = Generator(llm, Budget(work.store("calls"), None))
+            claims = atomic_claims(texts, generator, llm.concurrency).__getitem__
+        plans = [
+            {n: rules.questions(n, row, language, claims) for n in names if rules.applies(n, row)}
+            for row in rows
+            for language in [language_for(judge, row)]
+        ]
+        groups = (group for plan in plans for own in plan.values() for group in own.values())
+        asked = list(dict.fromkeys(one for group in groups for one in group if one.passages))
+        verdicts = ask(asked, partial(work.score, judge, mode=mode), window)
+        answers = dict(zip(asked, verdicts, strict=True))
+        results = [_result(row, plan, answers) for row, plan in zip(rows, plans, strict=True)]
+        weight = similarity_weight if embed and "answer_correctness" in names else 0.0
+        if embed and weight:
+            _blend_similarity(rows, results, embed, weight)
+        summary = {
+            "mode": mode,
+            "n": len(rows),
+            "metrics": {n: covered_mean([r[n] for r in results if n in r]) for n in names},
+            "statuses": dict(Counter(verdict.status for verdict in verdicts)),
+            "flags": dict(Counter(flag for result in results for flag in result["flags"])),
+            "similarity_weight": weight,
+        }
+        lines = (beside(row.columns, result) for row, result in zip(rows, results, strict=True))
+        write_jsonl(work.staged / ROWS_FILE, lines)
+        numbered = enumerate(zip(rows, results, strict=True), 1)
+        shown = heapq.nsmallest(_ROWS_SHOWN, numbered, lambda pair: pair[1][1].get(names[0]) or 0)
+        write_page(work.staged, "rag", summary=summary, shown=shown)
+        write_json(work.staged / "metrics.json", summary)
+    return summary
+
+
+def language_for(judge: Judge, row: RagRow) -> Language:
+    """That of the rubric which the judge was trained on, or else the row's."""
+    own = language_of(f"{row.user_input} {row.response or row.reference or ''}")
+    languages: tuple[Language, ...] = (own, "en", "ru")
+    return next((one for one in languages if criterion(one, "supported") in judge.criteria), own)
+
+
+def _result(row: RagRow, plan: Plan, answers: Mapping[Question, Verdict]) -> dict[str, Any]:
+    values, details, flags = {}, {}, set()
+    for metric, groups in plan.items():
+        verdicts = {name: [answers.get(q, rules.EMPTY) for q in qs] for name, qs in groups.items()}
+        values[metric] = rules.value(metric, row, verdicts)
+        details[metric] = {
+            name: list(map(_detail, groups[name], verdicts[name])) for name in groups
+        }
+        failed = {v.status for group in verdicts.values() for v in group if v.status != "ok"}
+        flags |= {f"the judge failed ({status})" for status in failed}
+        if "retrieved_contexts" in rules.NEEDS[metric] and not row.contexts:
+            flags.add("nothing was retrieved")
+        elif values[metric] is None and not failed:
+            flags.add("nothing was claimed")
+    return values | {"flags": sorted(flags), "details": details}
+
+
+def _detail(question: Question, verdict: Verdict) -> dict[str, Any]:
+    said = {
+        name: getattr(verdict, name)
+        for name in ("status", "score", "expected", "reasoning", "error")
+    }
+    return {"text": question.claim or "".join(question.passages), **said}
+
+
+def _blend_similarity(
+    rows: Sequence[RagRow], results: Sequence[dict[str, Any]], embed: Embed, weight: float
+) -> None:
+    pairs = zip(rows, results, strict=True)
+    scored = [
+        (r, own) for r, own in pairs if own.get("answer_correctness") is not None and r.response
+    ]
+    texts = [text or "" for row, _ in scored for text in (row.response, row.reference)]
+    vectors = embed(texts) if texts else None
+    for number, (_, own) in enumerate(scored):
+        assert vectors is not None
+        own["similarity"] = min(max(float(vectors[2 * number] @ vectors[2 * number + 1]), 0), 1)
+        own["answer_correctness"] += weight * (own["similarity"] - own["answer_correctness"])

@@ -1,0 +1,79 @@
+"""Rows in RAGAS's columns."""
+
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from judgeforge.core.config import ReadConfig
+from judgeforge.core.errors import InputError
+from judgeforge.data_prep.fields import Row, UnusableRow, is_blank, structured, text_of
+from judgeforge.data_prep.source import Source
+
+logger = logging.getLogger(__name__)
+
+_FIELDS = {
+    "user_input": ("question",),
+    "response": ("answer",),
+    "retrieved_contexts": ("contexts",),
+    "reference": ("ground_truth", "ground_truths"),
+    "claims": (),
+}
+
+
+@dataclass(frozen=True)
+class RagRow:
+    """A part that is None is absent, and the metrics that need it do not apply to the row."""
+
+    user_input: str
+    response: str | None = None
+    retrieved_contexts: tuple[str, ...] | None = None
+    reference: str | None = None
+    claims: tuple[str, ...] | None = None
+    """Those of the response, where the user has split it."""
+    columns: Row = field(default_factory=dict, compare=False)
+
+    @property
+    def contexts(self) -> tuple[str, ...]:
+        return tuple(text for text in self.retrieved_contexts or () if text.strip())
+
+
+def read_rag_rows(source: str | Path, config: ReadConfig | None = None) -> list[RagRow]:
+    records = list(Source(source, config or ReadConfig(), _FIELDS, ["user_input"]))
+    present = {name for record in records for name in record.fields}
+    contexts = "retrieved_contexts"
+    if contexts not in present and "reference_contexts" in present:
+        contexts = "reference_contexts"
+        logger.warning("There are no retrieved_contexts, so the reference_contexts are judged.")
+    rows = []
+    for number, row, fields in records:
+        try:
+            if is_blank(fields.get("user_input")):
+                raise UnusableRow("no user_input")
+            listed = isinstance(fields.get("reference"), list)
+            reference = (
+                "\n".join(_texts(fields, "reference")) if listed else text_of(fields, "reference")
+            )
+            rows.append(
+                RagRow(
+                    text_of(fields, "user_input"),
+                    text_of(fields, "response") if "response" in present else None,
+                    _texts(fields, contexts) if contexts in present else None,
+                    reference if reference.strip() else None,
+                    _texts(fields, "claims") or None,
+                    row,
+                )
+            )
+        except UnusableRow as error:
+            raise InputError(f"{source}, row {number}: {error}.") from error
+    return rows
+
+
+def _texts(fields: Row, name: str) -> tuple[str, ...]:
+    """A list of texts or of documents, or one text."""
+    value = fields.get(name)
+    items: Any = structured(value)
+    if not isinstance(items, list) or not all(isinstance(x, str | dict | None) for x in items):
+        items = [] if is_blank(value) else [value]
+    texts = (x.get("page_content", x.get("text", x)) if isinstance(x, dict) else x for x in items)
+    return tuple(text_of({name: text}, name) for text in texts)

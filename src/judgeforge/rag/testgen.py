@@ -1,0 +1,145 @@
+"""`testgen`: questions with contexts and reference answers, written from documents by a model."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import count, cycle
+from pathlib import Path
+from random import Random
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from tqdm.auto import tqdm
+
+from judgeforge.core.config import Settings
+from judgeforge.core.criterion import normalise
+from judgeforge.core.errors import JudgeforgeError
+from judgeforge.core.files import write_jsonl
+from judgeforge.core.language import Language
+from judgeforge.core.sources import plain_record
+from judgeforge.core.verdict import Mode
+from judgeforge.generator import Budget, BudgetSpent, Generator, Server
+from judgeforge.journal import workspace
+from judgeforge.judge import Judge
+from judgeforge.rag.chunks import Chunk, chunk, read_documents
+from judgeforge.rag.drafting import Draft, Dropped
+from judgeforge.rag.embedding import DEFAULT_EMBEDDER, Embed, load_embedder
+from judgeforge.rag.questions import Score
+
+logger = logging.getLogger(__name__)
+
+Evolution = Literal["reasoning", "conditional", "multi_context", "conversational"]
+_SPENT = "the budget was spent"
+_ATTEMPTS_A_ROW = 5
+
+
+class TestgenConfig(Settings):
+    __test__ = False  # for pytest
+
+    size: PositiveInt = 20
+    shares: dict[Evolution, NonNegativeFloat] = Field(
+        default={"reasoning": 0.2, "conditional": 0.2, "multi_context": 0.2, "conversational": 0.2}
+    )
+    """What they leave goes to simple questions."""
+    max_calls: PositiveInt = 1000
+    chunk_characters: int = Field(default=1500, ge=200)
+    least_quality: float = Field(default=0.5, ge=0, le=1)
+    seed: int = 0
+
+    @model_validator(mode="after")
+    def _shares_fit(self) -> Self:
+        if sum(self.shares.values()) > 1.001:
+            raise ValueError("the shares add up to more than 1")
+        return self
+
+    def slots(self) -> list[str]:
+        """Each row's evolution, dealt so that any beginning has about the right shares."""
+        shares: dict[Any, float] = {"simple": max(0, 1 - sum(self.shares.values())), **self.shares}
+        dealt: list[str] = []
+        for _ in range(self.size):
+            dealt.append(max(shares, key=lambda name: shares[name] / (dealt.count(name) + 0.5)))
+        return dealt
+
+
+def generate_testset(
+    documents: str | Path | Iterable[Any],
+    llm: Server,
+    out: str | Path,
+    config: TestgenConfig | None = None,
+    *,
+    judge: Judge | None = None,
+    mode: Mode | None = None,
+    embed: Embed | None = None,
+) -> dict[str, Any]:
+    """Write the rows to `out`. Without a `judge`, the generator is one, on the same budget."""
+    config, out, texts = config or TestgenConfig(), Path(out), read_documents(documents)
+    chunks = chunk(texts, config.chunk_characters, embed or load_embedder(DEFAULT_EMBEDDER))
+    with workspace(out, is_file=True) as work:
+        generator = Generator(llm, Budget(work.store("calls"), config.max_calls))
+        scorers: dict[Language, Score] = {
+            "en": Judge(plain_record(generator.model, "english"), generator).score_many,
+            "ru": Judge(plain_record(generator.model, "pollux"), generator).score_many,
+        }
+        if judge:
+            scorers = dict.fromkeys(scorers, partial(work.journal(judge, mode).score, judge, mode))
+        rows, dropped = _rows(chunks, generator, scorers, config, llm.concurrency)
+        work.is_finished = _SPENT not in dropped
+        if not rows:
+            raise JudgeforgeError(f"No question was kept. The attempts ended so: {dict(dropped)}.")
+        write_jsonl(work.staged / out.name, rows)
+    if len(rows) < config.size:
+        more = " Run again with a higher --max-calls to go on." * (_SPENT in dropped)
+        logger.warning("Only %d of the %d questions were made.%s", len(rows), config.size, more)
+    return {
+        "n": len(rows),
+        "chunks": len(chunks),
+        "calls": generator.budget.spent,
+        "evolutions": dict(Counter(row["evolution"] for row in rows)),
+        "dropped": dict(dropped),
+    }
+
+
+def _rows(
+    chunks: Sequence[Chunk],
+    generator: Generator,
+    scorers: Mapping[Language, Score],
+    config: TestgenConfig,
+    at_once: int,
+) -> tuple[list[dict[str, Any]], Counter[str]]:
+    """The attempts follow from the seed and the replies, so a rerun retraces them at no cost."""
+
+    def attempt(evolution: str, own: Chunk, number: int) -> dict[str, Any] | str:
+        near = [chunks[own.neighbour]] if own.neighbour is not None else []
+        if evolution == "multi_context" and not near:
+            return "no other chunk to go with it"
+        used = [own, *near] if evolution == "multi_context" else [own]
+        try:
+            return Draft(
+                generator, scorers[own.language], config.least_quality, used, evolution, number
+            ).row()
+        except (Dropped, BudgetSpent) as error:
+            return str(error) if isinstance(error, Dropped) else _SPENT
+
+    order, numbers = cycle(Random(config.seed).sample(chunks, len(chunks))), count()
+    rows, dropped, slots = dict[str, dict[str, Any]](), Counter[str](), config.slots()
+    # Few at a time on a small budget, or it would end with every attempt half done.
+    at_once = min(at_once, max(1, config.max_calls // 50))
+    with (
+        ThreadPoolExecutor(at_once) as pool,
+        tqdm(total=config.size, desc="testgen", delay=1) as bar,
+    ):
+        for _ in range(_ATTEMPTS_A_ROW):
+            unfilled = []
+            for slot, found in zip(slots, pool.map(attempt, slots, order, numbers), strict=True):
+                if (
+                    isinstance(found, dict)
+                    and rows.setdefault(normalise(found["user_input"]), found) is found
+                ):
+                    bar.update()
+                else:
+                    dropped[found if isinstance(found, str) else "a repeated question"] += 1
+                    unfilled.append(slot)
+            slots = [] if _SPENT in dropped else unfilled
+    return list(rows.values()), dropped

@@ -1,0 +1,64 @@
+"""A judge as the measure of open-ended answers, and as the one who picks among them."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from judgeforge.core.builtin import find_criteria
+from judgeforge.core.criterion import Criterion
+from judgeforge.core.rating import Case
+from judgeforge.core.record import JudgeRecord
+from judgeforge.core.verdict import Verdict
+from judgeforge.rewards.gathering import Gatherer
+from judgeforge.rewards.recipes import recipes
+
+_AGREEMENT = {
+    "en": Criterion(
+        "Agreement with the reference",
+        {
+            0: "It contradicts the reference, or misses its point.",
+            1: "It agrees in part.",
+            2: "It agrees.",
+        },
+    ),
+    "ru": Criterion(
+        "Согласие с эталоном",
+        {
+            0: "Ответ противоречит эталону или упускает его суть.",
+            1: "Ответ согласуется частично.",
+            2: "Ответ согласуется с эталоном.",
+        },
+    ),
+}
+
+
+class Judging:
+    """On the user's criteria, or the judge's own, or relevance, quality and coherence."""
+
+    def __init__(
+        self,
+        record: JudgeRecord,
+        score: Callable[[Sequence[Case]], Sequence[Verdict]],
+        criteria: Sequence[Criterion | str],
+    ) -> None:
+        self._score, self._with_reference = Gatherer(score), list[Criterion]()
+        if criteria or record.criteria:
+            self.criteria = find_criteria(criteria, record)
+        else:
+            quality = recipes(record.template)["quality"]
+            self.criteria = [quality, *find_criteria((), record, ["relevance", "coherence"])]
+            self._with_reference = [_AGREEMENT[record.language]]
+
+    def rate(
+        self, question: str, answers: Sequence[str], reference: str = ""
+    ) -> list[float | None]:
+        """Each answer's mean on 0 to 1, or None if a verdict failed."""
+        criteria = self.criteria + (self._with_reference if reference else [])
+        cases = [Case(question, answer, c, reference) for answer in answers for c in criteria]
+        values = [verdict.value for verdict in self._score(cases)]
+        rows = (values[n : n + len(criteria)] for n in range(0, len(values), len(criteria)))
+        return [
+            None
+            if None in row
+            else fmean(c.goodness(v or 0) for c, v in zip(criteria, row, strict=True))
+            for row in rows
+        ]

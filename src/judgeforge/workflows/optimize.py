@@ -1,0 +1,210 @@
+"""`optimize`: the search, its one look at the test part, and its report."""
+
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from judgeforge.core.config import Settings
+from judgeforge.core.criterion import Criterion, normalise
+from judgeforge.core.errors import InputError, JudgeforgeError
+from judgeforge.core.files import read_json, write_json, write_jsonl, write_yaml
+from judgeforge.core.folders import locked
+from judgeforge.core.store import Store, digest
+from judgeforge.evaluation.pages import write_page
+from judgeforge.evaluation.resampling import mean_of
+from judgeforge.generator import Budget, BudgetSpent, Generator, Server
+from judgeforge.journal import Journal
+from judgeforge.judge import Judge
+from judgeforge.workflows.answers import RULES, number_of
+from judgeforge.workflows.graph import Operator, Step, Workflow
+from judgeforge.workflows.judging import Judging
+from judgeforge.workflows.search import Result, Search, State, Task
+from judgeforge.workflows.solver import tools_of
+
+logger = logging.getLogger(__name__)
+
+Metric = Literal["number", "exact", "f1", "judge"]
+RESULT_FILE, TEST_FILE, _STATE_FILE = "result.json", "test.jsonl", "search.json"
+_VALIDATION_SHARE, _FEWEST_TASKS = 0.2, 10
+
+
+class OptimizeConfig(Settings):
+    metric: Metric
+    max_calls: PositiveInt
+    rounds: NonNegativeInt = 20
+    temperature: float = Field(default=0.7, ge=0, le=2)
+    cost_weight: NonNegativeFloat = 0.002
+    programs: bool = False
+    seed: int = 0
+
+
+def split_tasks(tasks: Sequence[Task], seed: int) -> tuple[list[Task], list[Task]]:
+    """(validation, test), by a seeded hash of the question, which so lies on one side only."""
+    keys = {task: digest([seed, normalise(task.question)]) for task in tasks}
+    distinct = sorted(set(keys.values()))
+    if len(distinct) < _FEWEST_TASKS:
+        raise InputError(f"A search takes at least {_FEWEST_TASKS} different questions.")
+    border, ordered = (
+        distinct[round(_VALIDATION_SHARE * len(distinct))],
+        sorted(tasks, key=keys.__getitem__),
+    )
+    return [t for t in ordered if keys[t] < border], [t for t in ordered if keys[t] >= border]
+
+
+def optimize(
+    tasks: Sequence[Task],
+    llm: Server,
+    out: str | Path,
+    config: OptimizeConfig,
+    *,
+    optimiser: Server | None = None,
+    judge: Judge | None = None,
+    criteria: Sequence[Criterion | str] = (),
+) -> dict[str, Any]:
+    """Write `workflow.yaml`, `result.json`, `test.jsonl` and `report.html` into `out`."""
+    out = Path(out)
+    _refuse_unfit(tasks, config, judge)
+    validation, test = split_tasks(tasks, config.seed)
+    journal = Journal(
+        out / "replies", judge and [judge.record.model_dump(mode="json"), judge.origin]
+    )
+    with (
+        locked(out),
+        closing(Store(out / "replies" / "calls.sqlite")) as store,
+        closing(journal.store),
+        ThreadPoolExecutor(llm.concurrency) as pool,
+    ):
+        budget = Budget(store, config.max_calls)
+        generator = Generator(llm, budget)
+        judging = (
+            Judging(judge.record, partial(journal.score, judge, None), criteria) if judge else None
+        )
+        tools = tools_of(generator, judging, config.programs)
+
+        def measure(task: Task, answer: str) -> float | None:
+            if judging and config.metric == "judge":
+                return judging.rate(task.question, [answer], task.reference)[0]
+            return RULES[config.metric](answer, task.reference)
+
+        absent = {"select": not judging, "program": not config.programs}
+        search = Search(
+            *(validation, test, tools, measure),
+            Generator(optimiser, budget) if optimiser else generator,
+            budget,
+            [name for name in get_args(Operator) if not absent.get(name)],
+            **config.model_dump(include={"rounds", "cost_weight", "seed"}),
+            each=pool.map,
+        )
+        judged_by = (
+            judge and judging and [judge.origin, [[c.name, c.rubric] for c in judging.criteria]]
+        )
+        settings = config.model_dump(exclude={"max_calls"})
+        identity = digest([tasks, settings, generator.model, llm.max_new_tokens, judged_by])
+        state = _restored(out, identity) or search.start()
+        if (out / RESULT_FILE).exists():
+            logger.info("The search in %s is finished, and its test part is not used again.", out)
+            return dict(read_json(out / RESULT_FILE))
+        try:
+            _run(search, state, config, partial(_save, out, identity))
+            return _tested(search, state, config, out)
+        except BudgetSpent as error:
+            cause = "Retries or lost calls took the final test's share"
+            raise JudgeforgeError(f"{error} {cause}. Raise --max-calls to go on.") from error
+
+
+def _refuse_unfit(tasks: Sequence[Task], config: OptimizeConfig, judge: Judge | None) -> None:
+    if config.metric == "judge" and judge is None:
+        raise InputError("--metric judge needs a --judge.")
+    if config.max_calls < len(tasks):
+        raise InputError(
+            f"One bare call for each task takes {len(tasks):,} calls. Raise --max-calls, to "
+            "about 20 a task for a useful search, or lower --limit."
+        )
+    for task in tasks if config.metric == "number" else ():
+        if number_of(task.reference) is None:
+            raise InputError(
+                f"Row {task.number}: its answer holds no number, as --metric number needs."
+            )
+
+
+def _restored(out: Path, identity: str) -> State | None:
+    if not (out / _STATE_FILE).exists():
+        for name in (RESULT_FILE, TEST_FILE, "workflow.yaml"):
+            if (out / name).exists():
+                raise InputError(f"{out / name} is in the way. Choose another --out.")
+        return None
+    saved = read_json(out / _STATE_FILE)
+    if saved.get("identity") != identity:
+        raise InputError(f"{out} holds a search on other tasks or settings. Choose another --out.")
+    return State.model_validate(saved["state"])
+
+
+def _save(out: Path, identity: str, state: State) -> None:
+    write_json(out / _STATE_FILE, {"identity": identity, "state": state.model_dump(mode="json")})
+
+
+def _run(search: Search, state: State, config: OptimizeConfig, save: Any) -> None:
+    bare = Step(id="solve", op="generate", temperature=config.temperature)
+    root = Workflow(answer="number" if config.metric == "number" else "text", steps=(bare,))
+    while not state.stopped:
+        search.advance(state, root)
+        node = state.nodes[-1]
+        if all(result.score is None for result in state.nodes[0].results):
+            raise JudgeforgeError(
+                "The bare call got no score on any task. Check the model and the judge."
+            )
+        save(state)
+        fate = "dropped early at" if node.dropped else "scores"
+        line = f"{len(state.nodes) - 1}: {node.change}: {fate} {node.score:.3f}"
+        logger.info("%s (%d calls so far).", state.stopped or line, search.budget.spent)
+
+
+def _tested(search: Search, state: State, config: OptimizeConfig, out: Path) -> dict[str, Any]:
+    """A task without a score counts as 0, so that failing on the hard ones cannot pay."""
+    asked, best = [(task, "test") for task in search.test], state.nodes[state.best]
+    before = search.results(state.nodes[0].workflow, asked)
+    after = search.results(best.workflow, asked) if state.best else before
+    questions = [normalise(task.question) for task in search.test]
+
+    def scores(results: Sequence[Result]) -> list[float]:
+        return [result.score or 0.0 for result in results]
+
+    sides = {"baseline": before, "best": after}
+    means = {name: mean_of(scores(own), questions) for name, own in sides.items()}
+    gains = [b - a for a, b in zip(scores(before), scores(after), strict=True)]
+    result = {
+        **{name: found["value"] for name, found in means.items()},
+        "calls": search.budget.spent,
+        "intervals": {name: found["interval"] for name, found in means.items()},
+        "gain": mean_of(gains, questions),
+        "coverage": {
+            n: sum(r.score is not None for r in own) / len(own) for n, own in sides.items()
+        },
+        "calls_per_task": sum(result.calls for result in after) / len(after),
+        "metric": config.metric,
+        "tasks": {
+            "validation": len(search.validation),
+            "focus": len(state.focus),
+            "test": len(asked),
+        },
+        "runs": state.runs,
+        "stopped": state.stopped,
+        "winner": state.best,
+        "nodes": [node.model_dump(exclude={"results", "workflow"}) for node in state.nodes],
+        "workflow": best.workflow.written(),
+    }
+    write_yaml(out / "workflow.yaml", result["workflow"])
+    lines = zip(search.test, before, after, strict=True)
+    write_jsonl(
+        out / TEST_FILE,
+        ({**t._asdict(), "baseline": a._asdict(), "best": b._asdict()} for t, a, b in lines),
+    )
+    write_page(out, "optimize", result=result, written=(out / "workflow.yaml").read_text("utf-8"))
+    write_json(out / RESULT_FILE, result)
+    return result

@@ -1,0 +1,89 @@
+"""A saved workflow at work on new tasks."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from judgeforge.core.config import ReadConfig
+from judgeforge.core.criterion import Criterion
+from judgeforge.core.errors import InputError
+from judgeforge.core.files import write_jsonl
+from judgeforge.core.store import Store
+from judgeforge.data_prep.fields import Row, UnusableRow, text_of
+from judgeforge.data_prep.source import Source
+from judgeforge.evaluation.scoring import beside
+from judgeforge.generator import Budget, Generator, Server
+from judgeforge.journal import workspace
+from judgeforge.judge import Judge
+from judgeforge.workflows import sandbox
+from judgeforge.workflows.engine import Solution, Tools, solve
+from judgeforge.workflows.graph import Workflow, load_workflow
+from judgeforge.workflows.judging import Judging
+from judgeforge.workflows.search import Task
+
+_FIELDS = {"question": ("instruction", "user_input", "prompt"), "answer": ("reference",)}
+
+
+def read_tasks(source: str | Path, config: ReadConfig, answered: bool) -> list[tuple[Task, Row]]:
+    needed, tasks = ("question", "answer")[: 1 + answered], []
+    for number, row, fields in Source(source, config, _FIELDS, needed):
+        try:
+            for name in needed:
+                if not text_of(fields, name).strip():
+                    raise UnusableRow(f"no {name}")
+            tasks.append((Task(number, *(text_of(fields, name) for name in _FIELDS)), row))
+        except UnusableRow as error:
+            raise InputError(f"{source}, row {number}: {error}.") from error
+    return tasks
+
+
+def tools_of(generator: Generator, judging: Judging | None, programs: bool) -> Tools:
+    if programs:
+        sandbox.require_sandbox()
+    return Tools(
+        generator, judging.rate if judging else None, sandbox.run_program if programs else None
+    )
+
+
+class Solver:
+    """`judge` and `criteria` serve a `select` step, and `programs` allows a `program` step."""
+
+    def __init__(
+        self,
+        workflow: Workflow | str | Path,
+        llm: Server,
+        *,
+        judge: Judge | None = None,
+        criteria: Sequence[Criterion | str] = (),
+        programs: bool = False,
+    ) -> None:
+        self.workflow = workflow if isinstance(workflow, Workflow) else load_workflow(workflow)
+        self._llm, self._programs = llm, programs
+        self._judging = Judging(judge.record, judge.score_many, criteria) if judge else None
+        self._tools = self._tools_on(None)
+        self._tools.refuse_what_is_missing(self.workflow)
+
+    def solve(self, question: str) -> Solution:
+        return solve(self.workflow, question, self._tools)
+
+    def solve_rows(self, tasks: Sequence[tuple[Task, Row]], out: Path) -> dict[str, Any]:
+        """Write each row with its `solution`. A killed run goes on where it was."""
+        with (
+            workspace(out, is_file=True) as work,
+            ThreadPoolExecutor(self._llm.concurrency) as pool,
+        ):
+            one = partial(solve, self.workflow, tools=self._tools_on(work.store("calls")))
+            running = pool.map(lambda pair: one(pair[0].question, run=str(pair[0].number)), tasks)
+            found = list(tqdm(running, "solving", len(tasks), unit="task", delay=1))
+            added = ({"solution": answer, "calls": calls} for answer, calls in found)
+            write_jsonl(work.staged / out.name, map(beside, (row for _, row in tasks), added))
+            solved = sum(solution.answer is not None for solution in found)
+            work.is_finished = solved == len(tasks)
+        return {"n": len(tasks), "answered": solved, "calls": sum(s.calls for s in found)}
+
+    def _tools_on(self, store: Store | None) -> Tools:
+        return tools_of(Generator(self._llm, Budget(store, None)), self._judging, self._programs)

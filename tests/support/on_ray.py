@@ -1,0 +1,31 @@
+"""`score` and `eval` on a real cluster of two workers, one of which is killed: JUDGE ROWS OUT."""
+
+import sys
+
+import ray
+from ray.cluster_utils import Cluster
+
+from judgeforge import cluster
+from judgeforge.cli.main import app
+from judgeforge.journal import Journal
+
+judge, rows, out = sys.argv[1:]
+nodes = Cluster(head_node_args={"num_cpus": 0, "include_dashboard": False}, initialize_head=True)
+workers = [nodes.add_node(num_cpus=1, object_store_memory=2**27) for _ in range(2)]
+ray.init(nodes.address, logging_level="error")
+cluster.BATCH_CASES, keep = 4, Journal._keep
+
+
+def killing(*arguments):
+    keep(*arguments)
+    if len(workers) == 2 and not ray.available_resources().get("CPU"):
+        nodes.remove_node(workers.pop(), allow_graceful=False)
+
+
+Journal._keep = killing
+try:
+    app(["eval", judge, rows, "--out", out, "--ray"], standalone_mode=False)
+    assert len(workers) == 1
+finally:
+    ray.shutdown()
+    nodes.shutdown()
