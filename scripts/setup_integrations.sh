@@ -13,12 +13,14 @@ quietly=(--quiet --quiet --no-compile)
 .venv/bin/python -m venv --without-pip .venv-integrations/light
 "${pip[@]}" .venv-integrations/light install "${quietly[@]}" ".[deepeval,langchain]"
 
-# LightEval needs torch, so this one sees the packages of .venv behind its own.
+# LightEval needs torch, so this one sees the packages of .venv behind its own. It fails
+# with xxhash 4, and with huggingface-hub 2, which later releases of transformers need.
 .venv/bin/python -m venv --without-pip .venv-integrations/lighteval
 packages='import sysconfig; print(sysconfig.get_path("purelib"))'
 echo "import site; site.addsitedir('$(.venv/bin/python -c "$packages")')" \
   >"$(.venv-integrations/lighteval/bin/python -c "$packages")/dev.pth"
-"${pip[@]}" .venv-integrations/lighteval install "${quietly[@]}" "lighteval==0.13.*"
+"${pip[@]}" .venv-integrations/lighteval install "${quietly[@]}" \
+  "lighteval==0.13.*" "huggingface-hub<2" "transformers==5.17.*" "xxhash<4"
 # On import it downloads this file if it is absent, for a task of its own that is not run here.
 touch "$(.venv-integrations/lighteval/bin/python -c "$packages")/lighteval/tasks/tasks/tinyBenchmarks.pkl"
 cat pyproject.toml scripts/setup_integrations.sh >"$stamp"

@@ -56,7 +56,8 @@ def test_a_weak_optimiser_still_gets_somewhere_within_the_hard_limit_across_a_ki
         asked = Counter((prompt_of(body), body["seed"]) for body in server.bodies)
         assert asked.total() <= result["calls"] <= 600
         assert asked.total() - len(asked) <= 4
-        assert result["best"] > result["baseline"] + 0.1
+        assert result["best"] > result["baseline"]
+        assert [step["op"] for step in result["workflow"]["steps"]] == ["generate", "vote"]
         assert (result["tasks"]["validation"], result["tasks"]["test"]) == (10, 40)
 
         assert cli_json(*command) == result

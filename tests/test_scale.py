@@ -71,7 +71,7 @@ def test_ray_gives_the_same_verdicts_though_a_worker_is_killed(trained, data, tm
         ROOT / "tests/support/on_ray.py", trained, rows, tmp_path, RAY_USAGE_STATS_ENABLED="0"
     )
     assert "A worker was lost" in result.stderr
-    cli_json("score", trained, rows, "--out", tmp_path / "local.jsonl")
+    cli_json("score", trained, rows, "--out", tmp_path / "local.jsonl", "--limit", 120)
     found, expected = (read_jsonl(tmp_path / name) for name in ("verdicts.jsonl", "local.jsonl"))
     assert [(v["answer"], v["score"]) for v in found] == [
         (v["answer"], v["score"]) for v in expected

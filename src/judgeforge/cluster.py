@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -76,12 +77,13 @@ class ClusterJudge(Judge):
         cores = [node["CPU"] for node in nodes if node.get("CPU")]
         if not cores:
             raise JudgeforgeError("The Ray cluster has no node to work on.")
+        size = min(gpus or len(cores), len(blocks))  # a node that has just died still counts
         results = ray.data.from_arrow_refs(blocks).map_batches(
             _Worker,
             fn_constructor_kwargs=self._loading,
             batch_size=None,
             batch_format="pyarrow",
-            compute=ray.data.ActorPoolStrategy(size=min(gpus or len(cores), len(blocks))),
+            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=size, initial_size=size),
             **({"num_gpus": 1} if gpus else {"num_cpus": min(cores)}),
             # Ray would hold a dead worker's batches until its node came back.
             max_restarts=0,
@@ -115,5 +117,6 @@ def _connect() -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if not ray.is_initialized():
         ray.init(include_dashboard=False, logging_level="error", log_to_driver=False)
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     ray.data.DataContext.get_current().enable_progress_bars = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)

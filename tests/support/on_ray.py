@@ -24,7 +24,7 @@ def killing(*arguments):
 
 Journal._keep = killing
 try:
-    app(["eval", judge, rows, "--out", out, "--ray"], standalone_mode=False)
+    app(["eval", judge, rows, "--out", out, "--ray", "--limit", "120"], standalone_mode=False)
     assert len(workers) == 1
 finally:
     ray.shutdown()

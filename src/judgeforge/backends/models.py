@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
+from jinja2 import TemplateError
 from peft import PeftModel, get_peft_model_state_dict
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
@@ -161,9 +162,12 @@ def chat_frame(tokenizer: Any) -> ChatFrame:
     answered = [*asked, {"role": "assistant", "content": _REPLY}]
 
     def render(messages: list[dict[str, str]], **options: bool) -> str:
-        text = tokenizer.apply_chat_template(
-            messages, tokenize=False, enable_thinking=True, **options
-        )
+        try:
+            text = tokenizer.apply_chat_template(
+                messages, tokenize=False, enable_thinking=True, **options
+            )
+        except TemplateError as error:  # with what transformers' sandbox refuses
+            raise InputError(f"The chat template of {tokenizer.name_or_path}: {error}") from error
         return str(text)
 
     before, after = render(asked, add_generation_prompt=True).split(_MESSAGE)
