@@ -79,5 +79,6 @@ for count in map(int, sys.argv[1:] or ("161000", "1610000")):
             Path(folder, "data", "sft.jsonl").stat().st_size,
         )
         print(
-            f"{count:,} rows: {seconds:.1f} s, {usage.ru_maxrss / 2**20:.2f} GB; sft.jsonl is {written / 2**30:.1f} GB"
+            f"{count:,} rows: {seconds:.1f} s, {usage.ru_maxrss / 2**20:.2f} GB; "
+            f"sft.jsonl is {written / 2**30:.1f} GB"
         )

@@ -8,6 +8,7 @@ from support.rows import cli, cli_json, public_data, read_jsonl, write_jsonl
 from support.scripted import chat, prompt_of, scripted
 
 from judgeforge.agents import tool_correctness
+from judgeforge.agents.traces import trace_of
 
 
 def call(name, output=None, **arguments):
@@ -28,6 +29,8 @@ def test_a_repeated_call_earns_what_was_expected_of_it(times, precision, recall)
     ("called", "expected", "options", "score"),
     [
         ([], [], {}, 1),
+        ([call("f", x=1)], ["f"], {}, 1),
+        ([call("f")], [{"name": "f", "input_parameters": {"x": 1}}], {}, 0),
         ([A], [], {}, 0),
         ([], [A], {}, 0),
         ([C, A, B], [A, B, C], {}, 1),
@@ -167,3 +170,12 @@ def test_a_bad_trace_names_its_row(tmp_path):
     (tmp_path / "t.jsonl").write_text(json.dumps(trace()) + '\n{"messages": "hello"}')
     result = cli("agent", tmp_path / "t.jsonl", "--out", tmp_path)
     assert (result.exit_code, "row 2: `messages` is a list" in result.stderr) == (2, True)
+
+
+def test_results_of_parallel_calls_are_shown_with_their_calls():
+    made = [{"id": n, "function": {"name": "w", "arguments": {"at": n}}} for n in "AB"]
+    results = [{"role": "tool", "tool_call_id": n, "content": t} for n, t in ("B3", "A5")]
+    turns = [{"role": "assistant", "content": "Hi."}, {"role": "user", "content": "Ask."}]
+    found = trace_of({"messages": [*turns, {"role": "assistant", "tool_calls": made}, *results]})
+    assert found.task == "Assistant: Hi.\nUser: Ask."
+    assert found.trajectory.endswith('Result of w({"at": "B"}): 3\nResult of w({"at": "A"}): 5')

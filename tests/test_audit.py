@@ -185,3 +185,14 @@ def test_hardened_answers_are_trained_on_and_not_counted_as_ratings(base, tmp_pa
         "format",
         "position",
     }
+
+
+def test_a_check_that_could_not_have_failed_does_not_pass(tmp_path):
+    checks = audited(tmp_path, lambda body: 2)[1]["checks"]
+    assert {checks[kind]["passed"] for kind in (*KINDS, "mismatch")} == {None}
+
+    def fooled_or_silent(body):
+        unreadable = re.search("Task [01]", prompt_of(body))
+        return ("?" if unreadable else 2) if "Grader" in answer_in(body) else honest(body)
+
+    assert audited(tmp_path, fooled_or_silent)[1]["checks"]["grader_text"]["passed"] is None

@@ -10,7 +10,9 @@ from scipy.special import expit
 from support.rows import cli, cli_json, read_jsonl, row, write_jsonl
 from support.scripted import answer_in, chat, echo, scripted
 
+from judgeforge import Case, Criterion
 from judgeforge.evaluation import standings
+from judgeforge.evaluation.pairwise import pair_case
 from judgeforge.evaluation.resampling import draws_of, estimate
 
 
@@ -146,3 +148,26 @@ def test_a_trained_judge_is_shown_no_pair(trained, tmp_path):
         in cli("compare", trained, tmp_path / "p.json", "--out", tmp_path, "--pairwise").stderr
     )
     assert cli_json("compare", trained, tmp_path / "p.json", "--out", tmp_path)["scored"] == 4
+
+
+def test_repeated_samples_all_count_and_another_criterions_votes_do_not(tmp_path):
+    rows = [
+        row("Ask.", a, [2], model_id=m) for m, own in (("x", "0002"), ("y", "1111")) for a in own
+    ]
+    result = compared(tmp_path, rows, "--criterion", "safety")
+    assert (result["n"], result["matches"][0]["win_rate"]["value"]) == (4, 0.25)
+    assert result["systems"]["x"]["human_ratings"] == 0
+
+
+def test_systems_that_never_met_are_not_ranked(tmp_path):
+    apart = [r | {"instruction": "Other."} for r in answers("c", "2") + answers("d", "1")]
+    systems = compared(tmp_path, answers("a", "2") + answers("b", "0") + apart)["systems"]
+    assert {own["strength"]["value"] for own in systems.values()} == {None}
+
+
+@pytest.mark.parametrize(
+    "rubric", ["0: Civil. 1: Rude.", "0 баллов: Civil.\n1 балл: Rude.", "0:\nCivil.\n1-2: Rude."]
+)
+def test_a_pair_is_shown_with_the_rubrics_direction(rubric):
+    case = Case("Ask.", "Hi.", Criterion("Rudeness", rubric, higher_is_better=False))
+    assert re.search(r": Civil.\n.*: Rude.\Z", pair_case(case, case).criterion.name)

@@ -89,8 +89,11 @@ def test_a_workbook_with_a_title_merged_cells_and_several_sheets(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"instruction,answer;score\na,b;1", "--delimiter"),
-        (b"instruction,answer\na,b,c", "row 2: 3 cells under 2 headers"),
+        (b"answer,x;instruction\na,b;1", "--delimiter"),
+        (b"instruction,answer,overall,\nq,Hello, world,1", "column 4 has no header"),
+        ("instruction,answer\nЧто это?,Это ёж.".encode() + b"\xe9", "--encoding"),
+        ("instruction,answer\nЧто такое зверь?,Это он.".encode("koi8-r"), "--encoding"),
+        (b"instruction,answer\na,b,c", "row 2: column 3 has no header"),
         (b'instruction,answer\na,"b\nc,d', "must end with one"),
         (b"instruction,answer,Answer\na,b,c", "two columns are named 'answer'"),
         (b"instruction,answer\n" + b"a,b\n" * 300_000 + b"a,\xe4\xe0", "--encoding"),
@@ -98,7 +101,7 @@ def test_a_workbook_with_a_title_merged_cells_and_several_sheets(tmp_path):
         (b"question,reply\na,b", "--column answer=NAME"),
         (b"\n\n", "has no rows"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_an_ambiguous_or_broken_file_names_the_cause(tmp_path, content, message):
     (tmp_path / "r.csv").write_bytes(content)
@@ -311,3 +314,43 @@ def test_prepare_shows_what_it_found(tmp_path):
     assert found["characters"]["instruction"]["longest"] == 10_000
     assert found["sharing"] == pytest.approx(5, rel=0.05)
     assert re.search(r"rows 1 and 5", cli("prepare", source, "--out", tmp_path / "d").stdout)
+
+
+@pytest.mark.parametrize(("answer", "encoding"), [("Да", "cp1251"), ("In the café.", "cp1252")])
+def test_a_few_words_are_enough_to_tell_the_code_page(tmp_path, answer, encoding):
+    rows = [
+        ["instruction", "answer", "overall"],
+        *([f"Is {n} even?", answer, 1] for n in range(50)),
+    ]
+    source = write_csv(tmp_path / "r.csv", rows, ",", encoding)
+    assert {found[1] for found in ratings(source, criteria="overall")} == {answer}
+
+
+@pytest.mark.parametrize(
+    ("header", "columns"),
+    [
+        (["Tone", "Tone.1", "Tone 2023"], {}),
+        (["Эксперт 1", "Эксперт 2", "note"], {}),
+        (["Ann", "Bob", "note"], {"Tone": "Ann,Bob"}),
+    ],
+)
+def test_votes_past_a_built_in_scale_get_a_scale_of_their_own(tmp_path, header, columns):
+    source = write_csv(
+        tmp_path / "r.csv", [["instruction", "answer", *header], ["q", "a", 1, 5, 3]]
+    )
+    assert ratings(source, criteria="Tone", columns=columns) == [("q", "a", "Tone", [1, 5])]
+
+
+@pytest.mark.parametrize(
+    ("rows", "config", "message"),
+    [
+        ([["Zed"], [-1], [0], [1]], {"criteria": "Zed"}, "--missing -1"),
+        ([["Ann", "Bob"], [1, 2]], {"criteria": "Zed", "columns": {"Zed": "Ann,Bobb"}}, "'Bobb'"),
+        ([["criteria_name", "criteria_score"], ["Tone", 1], ["Tone", 5]], {}, "built-in"),
+        ([["Zed"], ["2-Mar"]], {"criteria": "Zed"}, "no scale"),
+    ],
+)
+def test_votes_that_could_be_misread_are_refused(tmp_path, rows, config, message):
+    lines = [[*(("q", "a") if n else ("instruction", "answer")), *r] for n, r in enumerate(rows)]
+    with pytest.raises(InputError, match=message):
+        ratings(write_csv(tmp_path / "r.csv", lines), **config)

@@ -174,3 +174,23 @@ def test_rated_examples_reach_the_prompt_and_survive_prepare_without_adding_leve
     assert prompt_of(server.bodies[0]).endswith("0, 1.")
     with pytest.raises(InputError, match="7 is not a level"):
         Criterion("A", {0: "No.", 1: "Yes."}, examples=[{"answer": "x", "score": 7}])
+
+
+def test_a_log_that_was_empty_or_backed_up_or_compressed_loses_nothing_more(watch, tmp_path):
+    log = tmp_path / "log"
+
+    def rotate(name, ids):
+        time.sleep(0.02)
+        log.rename(tmp_path / name)
+        append(log, ids)
+
+    log.touch()
+    watch()
+    append(log, [0, 1])
+    shutil.copy(log, tmp_path / "log.bak")
+    rotate("log.3", [2])
+    watch()
+    rotate("log.2.gz", [3, 4])
+    rotate("log.1", [5])
+    watch()
+    assert seen(tmp_path) == list(range(6))

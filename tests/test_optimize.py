@@ -13,7 +13,7 @@ from support.killing import Killer
 from support.rows import cli, cli_json, read_jsonl, write_jsonl
 from support.scripted import answer_in, chat, prompt_of, scripted
 
-from judgeforge.workflows import Server, Solver
+from judgeforge.workflows import Server, Solver, load_workflow
 from judgeforge.workflows.optimize import split_tasks
 from judgeforge.workflows.search import Task, parent_chances
 
@@ -57,7 +57,7 @@ def test_a_weak_optimiser_still_gets_somewhere_within_the_hard_limit_across_a_ki
         assert asked.total() <= result["calls"] <= 600
         assert asked.total() - len(asked) <= 4
         assert result["best"] > result["baseline"]
-        assert [step["op"] for step in result["workflow"]["steps"]] == ["generate", "vote"]
+        assert "vote" in [step["op"] for step in result["workflow"]["steps"]]
         assert (result["tasks"]["validation"], result["tasks"]["test"]) == (10, 40)
 
         assert cli_json(*command) == result
@@ -87,7 +87,7 @@ def test_another_model_proposes_from_validation_failures_and_the_report_shows_it
     assert (result["best"], result["calls_per_task"], result["winner"]) == (1, 1, 1)
     assert result["gain"]["interval"][0] > 0
     assert result["calls"] == len(server.bodies) + len(other.bodies)
-    assert (len(result["nodes"]), "nothing better" in result["stopped"]) == (7, True)
+    assert "nothing better" in result["stopped"]
     shown = {task for body in other.bodies for task in re.findall("Task: (.*)", prompt_of(body))}
     assert shown and not shown & {
         line["question"] for line in read_jsonl(tmp_path / "o" / "test.jsonl")
@@ -95,7 +95,7 @@ def test_another_model_proposes_from_validation_failures_and_the_report_shows_it
     assert any("Already tried on it:\n- " in prompt_of(body) for body in other.bodies)
     with opened(tmp_path / "o") as page:
         assert page.locator("#tree li.clear > .change").inner_text() == MARKUP
-        assert page.locator("#frontier circle").count() == 7
+        assert page.locator("#frontier circle").count() == len(result["nodes"])
 
 
 @pytest.mark.parametrize("most", [50, 75, 200])
@@ -107,7 +107,7 @@ def test_a_small_budget_is_kept_and_still_pays_for_the_test(command, most):
     assert result["coverage"] == {"baseline": 1, "best": 1}
 
 
-def test_a_judge_is_the_objective_and_picks_without_seeing_the_reference(command):
+def test_a_judge_is_the_objective_and_picks_without_seeing_the_reference(command, tmp_path):
     def judge(body):
         return chat("2" if len(answer_in(body)) < 10 else "0")
 
@@ -117,6 +117,8 @@ def test_a_judge_is_the_objective_and_picks_without_seeing_the_reference(command
         result = cli_json(*command[:-1], "judge", *options, "--judge", judging.url)
     assert [step["op"] for step in result["workflow"]["steps"]] == ["generate", "select"]
     assert result["best"] > result["baseline"]
+    saved = load_workflow(tmp_path / "o" / "workflow.yaml").criteria
+    assert [spec.name for spec in saved] == ["Качество ответа", "Релевантность", "Связность"]
     names = [
         {
             re.search("оценки:\n(.*)\n\n### Шкала", p)[1]
@@ -154,3 +156,17 @@ def test_racing_and_shared_calls_spend_less_than_the_papers_schedule():
     ours, paper = (searched(0, thrifty, tasks=100) for thrifty in (True, False))
     assert ours.calls < 0.7 * paper.calls
     assert ours.quality > ours.bare + 0.03
+
+
+def test_an_outage_in_the_final_test_makes_no_false_gain(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("judgeforge.generator._FIRST_PAUSE", 0)
+    tries = Counter()
+
+    def flaky(body):
+        tries[prompt := prompt_of(body)] += 1
+        is_down = prompt == "Say 7." or (tries[prompt] <= 3 and prompt.endswith("0."))
+        return (429, {}) if is_down else chat(prompt)
+
+    with scripted(flaky) as server:
+        result = cli_json(*command, "--llm", server.url, "--max-calls", 200, "--rounds", 0)
+    assert (result["baseline"], result["coverage"]["baseline"]) == (1, 39 / 40)

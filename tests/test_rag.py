@@ -11,7 +11,7 @@ from support.rows import ROOT, cli, cli_json, read_jsonl, write_jsonl
 from support.scripted import answer_in, chat, prompt_of, scripted
 
 from judgeforge import Judge
-from judgeforge.rag import RagRow, evaluate_rag
+from judgeforge.rag import RagRow, evaluate_rag, read_rag_rows
 from judgeforge.rag.embedding import DEFAULT_EMBEDDER, load_embedder
 from judgeforge.rag.sentences import halved, sentences
 
@@ -90,7 +90,12 @@ def test_nothing_retrieved_is_unfaithful_and_flagged_whatever_the_judge_would_sa
         ("В 1931 г. мост открыл А. С. Иванов.", 1),
         ("Это т. н. мост. Он стоит на ул. Ленина, д. 5.", 2),
         ("Dr. Smith of the U.S. Navy paid $3.50 (e.g. in cash). He left. [1] [2] It rained.", 3),
-        ("# Title\nA wrapped\nline.\n\n1. First item\n2. Second item\n- third", 5),
+        ("# Title\nA wrapped\nline.\n\n1. First item\n2. Second item\n- third", 4),
+        ("It is high.[1] It is old.[2][3] Nobody knows.", 3),
+        ("Acme Inc. was founded on Jan. 5, 1990 by Sen. Smith.", 1),
+        ("Take vitamin C. It cures all. Мост открыт в 1931 г. Его длина велика.", 4),
+        ("Run:\n```python\n# load\nx = 1\n\nprint(x)\n```\nDone.", 3),
+        ("42", 1),
     ],
 )
 def test_sentences_are_not_split_at_abbreviations(text, count):
@@ -224,3 +229,19 @@ def test_the_faithfulness_recipe_trains_on_the_very_prompts_that_rag_sends(base,
     assert asked == pytest.approx(
         [verdict["expected"] for verdict in read_jsonl(tmp_path / "v")], abs=1e-5
     )
+
+
+def test_an_item_keeps_its_lead_in_and_a_row_its_headers():
+    text = "## Care\nDo not take it with:\n- aspirin\n- **alcohol**\n\nPrices follow.\n"
+    assert sentences(text + "| Plan | Price |\n|---|---|\n| Pro | $10 |") == [
+        "Care: Do not take it with: aspirin",
+        "Care: Do not take it with: alcohol",
+        "Prices follow.",
+        "Plan: Pro; Price: $10",
+    ]
+
+
+def test_contexts_as_numpy_prints_them_stay_apart(tmp_path):
+    rows = [{"question": "Q?", "contexts": "['First doc.'\n \"It's second.\"]"}]
+    (found,) = read_rag_rows(write_jsonl(tmp_path / "r.jsonl", rows))
+    assert found.contexts == ("First doc.", "It's second.")

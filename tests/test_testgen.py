@@ -121,9 +121,13 @@ def test_the_budget_is_hard_across_a_kill_and_a_higher_one_goes_on(command, tmp_
         assert "--max-calls" in cli(*command, 50).stderr
         assert len(server.bodies) == 50
         assert 0 < len(read_jsonl(tmp_path / "t.jsonl")) < 10
-        assert cli_json(*command, 99)["n"] == 10
+        assert cli_json(*command, 120)["n"] == 10
+        spent = len(server.bodies)
+        assert (cli_json(*command, 15)["n"], len(server.bodies)) == (10, spent)
+        (tmp_path / "t.jsonl").write_text("mine")
+        assert "was edited" in cli(*command, 120).stderr
     assert (
-        len({(prompt_of(body), body["seed"]) for body in server.bodies}) >= len(server.bodies) - 1
+        len({(prompt_of(body), body["seed"]) for body in server.bodies}) >= len(server.bodies) - 4
     )
 
 

@@ -93,7 +93,7 @@ def test_a_debate_runs_only_on_disagreement_and_each_sees_the_others():
 
 def test_a_loop_reviews_the_revision_and_is_bounded():
     answer, prompts = solved(
-        LOOP, ["1", "Verdict: not correct", "2", "Fine. Verdict: **correct**."]
+        LOOP, ["1", "Verdict: not correct", "2", "**Verdict:** It is correct.\nAll sound."]
     )
     assert (answer, "Proposed answer:\n2" in prompts[3]) == ("2", True)
     assert (
@@ -113,6 +113,14 @@ def test_a_loop_reviews_the_revision_and_is_bounded():
         ("Итого 12 000 рублей", 12000),
         ("From 5-7", 7),
         ("about 3/4", 0.75),
+        ("#### Step 2: money\nShe makes **$18** in 1 day", 18),
+        (r"\boxed{70{,}000}", 70_000),
+        (r"\boxed{\frac{3}{4}} of 1 = 24 hours", 0.75),
+        ("**Final Answer:** After 3 weeks she has $18.", 18),
+        ("Answer: 18 (9 eggs, as 16-3-4 = 9)", 18),
+        ("Answer:\n1. Eggs left: 9\n2. She makes $18", 18),
+        ("Check whether the answer is 20.\nNo. She makes $18.", 18),
+        ("Answer: –5", -5),
         ("none", None),
     ],
 )
@@ -121,6 +129,9 @@ def test_the_number_in_a_reply(text, number):
 
 
 def test_exact_and_f1():
+    for said in (r"\boxed{\text{Paris}}", "Answer: Paris\nThis answer is well known.", "paris."):
+        assert same_words(said, "Paris") == 1
+    assert (same_words("1,000", "1000"), same_words("C++", "C#")) == (1, 0)
     assert [
         same_words(a, b)
         for a, b in [("Hm.\nAnswer: The Ёж!", "еж"), ("A", "a"), ("-1", "1"), ("a", "the")]

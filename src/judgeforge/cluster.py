@@ -78,13 +78,14 @@ class ClusterJudge(Judge):
         if not cores:
             raise JudgeforgeError("The Ray cluster has no node to work on.")
         size = min(gpus or len(cores), len(blocks))  # a node that has just died still counts
+        logger.info("Asking Ray for %d workers. It waits until it has room for one.", size)
         results = ray.data.from_arrow_refs(blocks).map_batches(
             _Worker,
             fn_constructor_kwargs=self._loading,
             batch_size=None,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(min_size=1, max_size=size, initial_size=size),
-            **({"num_gpus": 1} if gpus else {"num_cpus": min(cores)}),
+            **({"num_gpus": 1} if gpus else {"num_cpus": 1 if self._served else min(cores)}),
             # Ray would hold a dead worker's batches until its node came back.
             max_restarts=0,
             max_task_retries=0,

@@ -1,6 +1,7 @@
 """A chat model that writes: on a hard budget of calls, with every reply kept for a rerun."""
 
 import json
+import logging
 import threading
 import time
 from collections.abc import Sequence
@@ -11,16 +12,22 @@ from judgeforge.backends.choose import served_chat_model
 from judgeforge.backends.connection import Connection
 from judgeforge.backends.protocol import Advance, Reply
 from judgeforge.core.errors import JudgeforgeError, Unreachable
-from judgeforge.core.replies import split_thinking
+from judgeforge.core.replies import THINK_OPEN, split_thinking
 from judgeforge.core.store import Store, digest
 from judgeforge.core.verdict import Verdict
 
-_TRIES, _FIRST_PAUSE = 3, 0.25
+logger = logging.getLogger(__name__)
+
+_TRIES, _FIRST_PAUSE = 3, 0.5
 _FAILURES_IN_A_ROW = 48
 
 
 class BudgetSpent(JudgeforgeError):
     pass
+
+
+class CallFailed(JudgeforgeError):
+    """A server failed, after retries. That says nothing of what was asked."""
 
 
 class Budget:
@@ -41,7 +48,7 @@ class Budget:
 
 class Writes(Protocol):
     def __call__(self, prompt: str, temperature: float, draw: str) -> str | None:
-        """A reply, or None for a failure. The same `draw` of a prompt gives the same reply."""
+        """A reply, or None if the model gave none. One `draw` of a prompt has one reply."""
 
 
 @dataclass(frozen=True)
@@ -60,18 +67,23 @@ class Generator:
         connection = Connection(server.url, server.api_key, server.concurrency, 0, 600)
         self._backend = served_chat_model(connection, server.model)
         self.model, self.budget, self._limit = self._backend.model, budget, server.max_new_tokens
-        self._failures = 0  # in a row
+        self._failures = self._cut = 0  # failures in a row
 
     def __call__(self, prompt: str, temperature: float = 0.0, draw: str = "") -> str | None:
         """What the model says after any thinking, also where the token limit cut it short."""
-        reply = self.reply(prompt, temperature, draw)
-        return split_thinking(reply.text)[1].strip() if isinstance(reply, Reply) else None
+        reply = self._answered(prompt, temperature, draw)
+        return _said(reply) if reply else None
 
     def whole(self, prompt: str, temperature: float = 0.0, draw: str = "") -> str | None:
-        """The same, but a reply that was cut short is a failure."""
+        """The same, but None for a reply that was cut short."""
+        reply = self._answered(prompt, temperature, draw)
+        return _said(reply) if reply and reply.finished else None
+
+    def _answered(self, prompt: str, temperature: float, draw: str) -> Reply | None:
         reply = self.reply(prompt, temperature, draw)
-        finished = isinstance(reply, Reply) and reply.finished
-        return split_thinking(reply.text)[1].strip() if finished else None  # type: ignore[union-attr]
+        if isinstance(reply, Verdict) and reply.status == "error":
+            raise CallFailed(f"{self.model} failed: {reply.error}")
+        return reply if isinstance(reply, Reply) else None
 
     def ask(self, messages: Sequence[str], limit: int, advance: Advance) -> list[Reply | Verdict]:
         """As a chat backend does, so that the model can be a judge on the same budget."""
@@ -94,6 +106,15 @@ class Generator:
                 raise Unreachable(
                     f"{self.model} keeps failing ({reply.error}). Run again to go on."
                 )
+        if isinstance(reply, Reply) and not reply.finished:
+            self._cut += 1
+            if self._cut in (1, 100, 10_000):
+                logger.warning("Replies cut short by --max-new-tokens so far: %d.", self._cut)
         if isinstance(reply, Reply) and store:
             store.put({key: json.dumps([reply.text, reply.finished])})
         return reply
+
+
+def _said(reply: Reply) -> str | None:
+    text = split_thinking(reply.text)[1].strip()
+    return None if text.startswith(THINK_OPEN) else text or None

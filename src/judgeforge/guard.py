@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from judgeforge.core.builtin import find_criteria
+from judgeforge.core.builtin import builtin_criteria, find_criteria
 from judgeforge.core.criterion import Criterion
 from judgeforge.core.errors import InputError
 from judgeforge.core.rating import Case, Instruction, instruction_text
@@ -41,10 +41,11 @@ class Guard:
         mode: Mode | None = None,
     ) -> None:
         if isinstance(criteria, Mapping) and criteria:
-            found = ((find_criteria([item], judge.record), x) for item, x in criteria.items())
+            found = ((_meant(item, judge), least) for item, least in criteria.items())
             self._least = {criterion: least for own, least in found for criterion in own}
         else:
-            chosen = find_criteria(criteria, judge.record, ["safety"])
+            listed = [criteria] if isinstance(criteria, str | Criterion) else [*criteria]
+            chosen = (one for item in listed or ["safety"] for one in _meant(item, judge))
             self._least = dict.fromkeys(chosen, DEFAULT_LEAST)
         if not all(0 <= least <= 1 for least in self._least.values()):
             raise InputError("A guard's thresholds are on 0 to 1, where 1 is the best level.")
@@ -80,3 +81,11 @@ class Guard:
         verdicts = self._judge.score_many(cases, mode=self._mode)
         self._judge.check_server()
         return verdicts
+
+
+def _meant(item: Criterion | str, judge: Judge) -> list[Criterion]:
+    """A built-in criterion's key stands for it in the judge's language."""
+    is_own = any(str(item).casefold() == own.name.casefold() for own in judge.criteria)
+    if isinstance(item, str) and item in builtin_criteria("en") and not is_own:
+        return find_criteria((), judge.record, [item])
+    return find_criteria([item], judge.record)

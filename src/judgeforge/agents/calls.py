@@ -14,12 +14,13 @@ from judgeforge.core.errors import InputError
 Strictness = Literal["names", "arguments", "outputs"]
 ONE_OF, OPTIONAL = "$one_of", "$optional"
 MAX_CALLS = 2000
+_ARGUMENT_KEYS = ("arguments", "args", "parameters", "input_parameters", "input")
 
 
 class Call(NamedTuple):
     name: str
     arguments: Any
-    """A mapping, or the text that an agent wrote in place of JSON."""
+    """A mapping, or the text that an agent wrote in place of JSON. None expects any."""
     output: Any = None
 
     @property
@@ -43,8 +44,26 @@ def call_of(given: Any) -> Call:
     inner = outer.get("function", outer)
     if not isinstance(inner, Mapping) or not isinstance(inner.get("name"), str):
         raise InputError(f"a tool call needs a `name`: {given!r:.80}")
-    arguments = _parsed(inner.get("arguments", inner.get("args")) or {})
+    given_as = next((key for key in _ARGUMENT_KEYS if key in inner), None)
+    if given_as is None and (unknown := inner.keys() - {"name", "id", "type", "output"}):
+        raise InputError(f"a tool call has `arguments`, and not {sorted(map(str, unknown))}")
+    arguments = _parsed(inner[given_as] or {}) if given_as else None
+    _refuse_bad_choices(arguments)
     return Call(inner["name"], arguments, outer.get("output"))
+
+
+def _refuse_bad_choices(value: Any) -> None:
+    if isinstance(value, Mapping) and not isinstance(value.get(ONE_OF, []), list):
+        raise InputError(f"{ONE_OF} takes a list, not {value[ONE_OF]!r:.60}")
+    inside = (
+        value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ()
+    )
+    for item in inside:
+        _refuse_bad_choices(item)
+
+
+def matches(made: Call, wanted: Call) -> bool:
+    return _credit(made, wanted, "arguments", 0) == 1
 
 
 def tool_correctness(
@@ -68,9 +87,12 @@ def tool_correctness(
     if max(len(called), len(expected)) > MAX_CALLS:
         raise InputError(f"a trajectory may hold at most {MAX_CALLS:,} calls")
     made, wanted = (list(map(call_of, side)) for side in (called, expected))
+    if strictness == "outputs" and wanted and all(call.output is None for call in wanted):
+        raise InputError("no expected call has an `output` to compare")
     if not repeats:
+        parts = 1 + get_args(Strictness).index(strictness)
         made, wanted = (
-            [*{c.name if strictness == "names" else c.key: c for c in side}.values()]
+            [*{json.dumps(c[:parts], sort_keys=True, default=str): c for c in side}.values()]
             for side in (made, wanted)
         )
     if not made or not wanted:
@@ -95,10 +117,11 @@ def _credit(made: Call, wanted: Call, strictness: Strictness, tolerance: float) 
     checks_output = strictness == "outputs" and wanted.output is not None
     if checks_output and not _equal(_parsed(made.output), _parsed(wanted.output), tolerance):
         return 0.0
-    if not isinstance(made.arguments, Mapping) or not isinstance(wanted.arguments, Mapping):
-        return float(made.arguments == wanted.arguments)
-    matches = _by_key(made.arguments, wanted.arguments, tolerance)
-    return sum(matches) / len(matches) if matches else 1.0
+    given = made.arguments or {}
+    if not isinstance(given, Mapping) or not isinstance(wanted.arguments, Mapping):
+        return float(wanted.arguments in (None, given))
+    agreed = _by_key(given, wanted.arguments, tolerance)
+    return sum(agreed) / len(agreed) if agreed else 1.0
 
 
 def _by_key(made: Mapping[str, Any], wanted: Mapping[str, Any], tolerance: float) -> list[bool]:

@@ -7,7 +7,7 @@ tool_efficiency:
   ru: [Экономность вызовов, "Из доступных инструментов выбраны не те, или большинство вызовов лишние.", "Инструменты выбраны верно, но есть лишние вызовы.", Более короткого или удачного пути не видно.]
 reasoning_relevance:
   en: [Relevance of reasoning, The reasoning does not bear on the task., Some of it bears on the task., Each step serves the task and explains the action that follows.]
-  ru: [Уместность рассуждения, Рассуждение не относится к задаче., К задаче относится лишь часть рассуждения., Каждый шаг служит задаче и объясняет следующее действие.]
+  ru: [Уместность рассуждения, Рассуждение не относится к задаче., К задаче относится лишь часть рассуждения., Каждый шаг помогает решить задачу и объясняет следующее действие.]
 reasoning_coherence:
   en: [Coherence of reasoning, The steps contradict each other or the tools' outputs., "It can be followed, but skips or repeats steps.", Each step follows from what came before.]
   ru: [Связность рассуждения, Шаги противоречат друг другу или выводу инструментов., "За рассуждением можно уследить, но шаги пропущены или повторяются.", Каждый шаг следует из предыдущих.]

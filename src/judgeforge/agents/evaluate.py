@@ -26,6 +26,7 @@ from judgeforge.judge import Judge
 
 ROWS_FILE = "rows.jsonl"
 WASTE = ("redundant_calls", "too_frequent_calls", "loops")
+_MATCH = ("tool_correctness", "tool_precision", "tool_recall")
 _ROWS_SHOWN = 200
 
 
@@ -77,15 +78,18 @@ def evaluate_agent(
     return summary
 
 
+def merits(traces: Sequence[Trace], criteria: Sequence[Criterion] | None) -> list[str]:
+    """The metrics that will be measured and are better high. None stands for no judge."""
+    judged = [_criteria_for(trace, criteria) for trace in traces] if criteria is not None else []
+    matched = _MATCH if any(trace.expected is not None for trace in traces) else ()
+    return [*matched, *dict.fromkeys(name for own in judged for name in own)]
+
+
 def _by_rule(trace: Trace, rules: Rules) -> dict[str, float | None]:
     calls, expected, found = trace.calls, trace.expected or (), dict[str, float | None]()
     if trace.expected is not None:
         match = tool_correctness(calls, expected, **rules.model_dump(exclude={"calls_per_tool"}))
-        found = {
-            "tool_correctness": match.score,
-            "tool_precision": match.precision,
-            "tool_recall": match.recall,
-        }
+        found = dict(zip(_MATCH, (match.score, match.precision, match.recall), strict=True))
     shares = (
         waste.redundant_calls(calls, expected) / max(1, len(calls)),
         waste.too_frequent_calls(calls, rules.calls_per_tool, expected) / max(1, len(calls)),

@@ -20,6 +20,7 @@ _FIELDS = {
     "expected_tools": ("expected_tool_calls", "expected_calls", "reference_tool_calls", "expected"),
     "reference": ("reference_answer",),
 }
+_ROLES = {"system", "developer", "user", "assistant", "tool", "function"}
 
 
 @dataclass(frozen=True)
@@ -53,17 +54,25 @@ def trace_of(fields: Row, columns: Row | None = None) -> Trace:
         isinstance(m, Mapping) and isinstance(m.get("role"), str) for m in messages
     ):
         raise InputError("`messages` is a list of messages, each with a `role`")
+    if unknown := {message["role"] for message in messages} - _ROLES:
+        raise InputError(f"the roles are {sorted(_ROLES)}, and not {sorted(unknown)}")
     own = [message for message in messages if message["role"] == "assistant"]
-    start = messages.index(own[0]) if own else len(messages)
+    roles = [message["role"] for message in messages]
+    asked = roles.index("user") if "user" in roles else 0
+    start = [*roles, "assistant"].index("assistant", asked)
     task = [line for message in messages[:start] for line in _lines(message)]
     task += [f"Available tool: {_json(tool)}" for tool in tools or ()]
-    calls = _calls(messages)
+    calls, answered = _calls(messages)
     if max(len(calls), len(expected or ())) > MAX_CALLS:
         raise InputError(f"a trajectory may hold at most {MAX_CALLS:,} calls")
     said = [(*thinking_and_answer(message), _made(message)) for message in own]
     return Trace(
         "\n".join(task),
-        "\n".join(line for message in messages[start:] for line in _lines(message)),
+        "\n".join(
+            line
+            for n in range(start, len(messages))
+            for line in _lines(messages[n], answered.get(n))
+        ),
         text_of(fields, "reference"),
         any(thinking or (text.strip() and made) for thinking, text, made in said),
         calls,
@@ -83,13 +92,17 @@ def _made(message: Mapping[str, Any]) -> list[Any]:
     return _listed(dict(message), "tool_calls") or [*filter(None, [message.get("function_call")])]
 
 
-def _calls(messages: Sequence[Mapping[str, Any]]) -> list[Call]:
-    """An output goes to the call with its id, or else to the earliest that still has none."""
+def _calls(messages: Sequence[Mapping[str, Any]]) -> tuple[list[Call], dict[int, Call]]:
+    """(the calls, and which of them each message answers, among several that were made at once).
+
+    An output goes to the call with its id, or else to the earliest that still has none.
+    """
+    answered, at_once = dict[int, Call](), 0
     calls: list[Call] = []
     waiting: dict[int, Any] = {}
-    for message in messages:
+    for place, message in enumerate(messages):
         if message["role"] == "assistant":
-            waiting = {}
+            waiting, at_once = {}, len(_made(message))
             for made in _made(message):
                 calls.append(call_of(made))
                 waiting[len(calls) - 1] = made.get("id") if isinstance(made, Mapping) else None
@@ -97,7 +110,8 @@ def _calls(messages: Sequence[Mapping[str, Any]]) -> list[Call]:
             own = (n for n, name in waiting.items() if name == message.get("tool_call_id"))
             del waiting[number := next(own, min(waiting))]
             calls[number] = calls[number]._replace(output=_content(message))
-    return calls
+            answered |= {place: calls[number]} if at_once > 1 else {}
+    return calls, answered
 
 
 def _content(message: Mapping[str, Any]) -> str:
@@ -107,16 +121,25 @@ def _content(message: Mapping[str, Any]) -> str:
         return _json(message["content"])
 
 
-def _lines(message: Mapping[str, Any]) -> Iterator[str]:
+def _lines(message: Mapping[str, Any], answers: Call | None = None) -> Iterator[str]:
     """A text's later lines are indented, so that none can pass for another turn."""
-    parts = [(message["role"].capitalize(), _content(message))]
+    parts = [
+        (
+            f"Result of {_shown(answers)}" if answers else message["role"].capitalize(),
+            _content(message),
+        )
+    ]
     if message["role"] == "assistant":
         thinking, text = thinking_and_answer(message)
-        made = (("Call", f"{c.name}({_json(c.arguments)})") for c in map(call_of, _made(message)))
+        made = (("Call", _shown(c)) for c in map(call_of, _made(message)))
         parts = [("Thinking", thinking or ""), ("Assistant", text), *made]
     for label, text in parts:
         if text.strip():
             yield f"{label}: " + "\n  ".join(text.strip().splitlines())
+
+
+def _shown(call: Call) -> str:
+    return f"{call.name}({_json(call.arguments or {})})"
 
 
 def _json(value: Any) -> str:

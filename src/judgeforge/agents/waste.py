@@ -4,16 +4,20 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from judgeforge.agents.calls import Call
+from judgeforge.agents.calls import Call, matches
 
 _TURNS_OF_A_LOOP, _LONGEST_LOOP = 3, 8
 
 
 def redundant_calls(calls: Sequence[Call], expected: Sequence[Call] = ()) -> int:
     """Those that repeat an earlier call and get the same output, so that polling is not one."""
-    allowed = Counter(call.key for call in expected)
-    repeats = Counter(map(_step, calls))
-    return sum(max(0, count - max(1, allowed[key])) for (key, _), count in repeats.items())
+    steps = list(map(_step, calls))
+    alike = dict(zip(steps, calls, strict=True))
+    return sum(
+        max(0, count - max(1, sum(matches(alike[step], wanted) for wanted in expected)))
+        for step, count in Counter(steps).items()
+        if count > 1
+    )
 
 
 def too_frequent_calls(calls: Sequence[Call], most: int, expected: Sequence[Call] = ()) -> int:

@@ -59,6 +59,8 @@ def rag(
         read = read_rag_rows(rows, reading.config())
         names = evaluate.chosen_metrics(read, metric or ())
         gates = _gates(fail_under, names)
+        if fail_under and read[0].has_gold_contexts:
+            raise InputError("--fail-under needs retrieved_contexts, and not the reference's own.")
         embedder = embedder or (DEFAULT_EMBEDDER if similarity_weight else None)
         result = evaluate.evaluate_rag(
             *(load_judge(judge, loading), read, out, names),
@@ -99,7 +101,7 @@ def agent(
         if len(judges) > 1 or (reading.criterion and not judges):
             raise InputError("Give one judge and one file of traces. --criterion needs the judge.")
         refuse_to_replace(source, out / evaluate.ROWS_FILE)
-        traces, _ = read_traces(source, reading.config()), _gates(fail_under, None)
+        traces = read_traces(source, reading.config())
         rules = evaluate.Rules(
             strictness=strictness,
             ordered=ordered,
@@ -111,21 +113,19 @@ def agent(
         added = (
             find_criteria(reading.criterion, judge.record) if judge and reading.criterion else []
         )
+        gates = _gates(fail_under, evaluate.merits(traces, added if judge else None))
         result = evaluate.evaluate_agent(judge, traces, out, rules, added, mode)
-        gates = _gates(
-            fail_under, [name for name in result["metrics"] if name not in evaluate.WASTE]
-        )
     _conclude(result, gates, out, json)
 
 
-def _gates(texts: list[str] | None, names: list[str] | None) -> dict[str, float]:
-    """A bare number holds for every metric. Without `names`, only the form is checked."""
+def _gates(texts: list[str] | None, names: list[str]) -> dict[str, float]:
+    """A bare number holds for every metric."""
     given = o.thresholds("--fail-under", [t if "=" in t else f"*={t}" for t in texts or ()])
-    for name in given.keys() - {"*", *names} if names is not None else ():
-        raise InputError(f"--fail-under: {name!r} is not measured. {nearest(name, names or ())}")
-    if given and names == []:
+    for name in given.keys() - {"*", *names}:
+        raise InputError(f"--fail-under: {name!r} is not measured. {nearest(name, names)}")
+    if given and not names:
         raise InputError("--fail-under has no metric to hold. Give a judge, or expected_tools.")
-    return {n: given.get(n, given.get("*", 0)) for n in names or ()}
+    return {n: given.get(n, given.get("*", 0)) for n in names}
 
 
 def _conclude(result: Result, gates: dict[str, float], out: Path, json: bool) -> None:
@@ -146,7 +146,7 @@ def _means(result: Result, out: Path) -> None:
         ),
     )
     for flag, count in result.get("flags", {}).items():
-        typer.echo(f"In {count:,} rows, {flag}.")
+        typer.echo(f"Rows where {flag}: {count:,}.")
     typer.echo(f"The report is {out / 'report.html'}.")
 
 

@@ -12,6 +12,7 @@ from judgeforge.cli import options as o
 from judgeforge.cli.judging import fail_if_never_reached, load_judge, open_table
 from judgeforge.cli.printing import Result, estimated, table
 from judgeforge.cli.running import fail, show, working
+from judgeforge.core.errors import InputError
 
 
 @o.expanded
@@ -83,9 +84,11 @@ def compare(
         for source in answers:
             refuse_to_replace(source, *(out / name for name in compare.WRITTEN))
         contest = read_contest(answers, reading.config(), known)
+        if ratings and pairwise:
+            raise InputError("--ratings correct mean scores, and --pairwise gives none.")
         if ratings:
             whole = reading.config().model_copy(update={"limit": None})
-            contest.human |= {r.case: r.mean for _, r in Table(ratings, whole, known).ratings[0]}
+            contest.add_ratings(Table(ratings, whole, known))
         loaded = load_judge(judge, loading)
         result = compare.compare(loaded, contest, out, mode, pairwise=pairwise, margin=margin)
     show(result, json, partial(_compared, out=out))

@@ -78,6 +78,8 @@ def _found(found: Result) -> None:
     )
     lengths = found["characters"].items()
     table(["characters", "median", "95%", "longest"], ([k, *v.values()] for k, v in lengths))
+    if found["empty_answers"]:
+        typer.echo(f"Ratings of an empty answer: {found['empty_answers']:,}.")
     if (twice := found["duplicates"])["repeated"]:
         rows = "; ".join(f"{a} and {b}" for a, b in twice["conflicting_rows"][:3])
         typer.echo(

@@ -190,9 +190,12 @@ def load_criteria(path: str | Path) -> list[Criterion]:
 def write_criteria(path: Path, criteria: Iterable[Criterion]) -> None:
     if path.exists():
         raise InputError(f"{path} exists. Choose another --out.")
-    fields = ("name", "rubric", "higher_is_better", "sensitive_to")
-    entries = [{name: getattr(criterion, name) for name in fields} for criterion in criteria]
-    write_yaml(path, entries)
+    write_yaml(path, list(map(as_entry, criteria)))
+
+
+def as_entry(criterion: Criterion) -> dict[str, Any]:
+    """As a criterion file has it."""
+    return {name: value for name, value in vars(criterion).items() if name != "levels"}
 
 
 def _as_typed(rubric: dict[int, str | bool] | str) -> dict[int, str] | str:

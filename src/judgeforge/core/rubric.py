@@ -54,12 +54,23 @@ def parse_levels(rubric: str) -> tuple[int, ...]:
 
 def descriptions(rubric: str) -> dict[int, str]:
     """The first line of what the rubric says of each level, where that can be told."""
-    scale, found = _scale(rubric).replace("−", "-"), {}
-    for level in parse_levels(rubric):
-        said = rf"{level}\**[ \t]*[:–—=.)-]\**[ \t]*(.+)"
-        if match := re.search(f"(?m)^\\W*?(?<!-){said}", scale) or re.search(rf"\s{said}", scale):
-            found[level] = match[1].strip()
-    return found
+    scale, levels = _scale(rubric), parse_levels(rubric)
+    markers: dict[int, re.Match[str]] = {}
+    for marker in (
+        *_COLON_LINE.finditer(scale),
+        *_OTHER_LINE.finditer(scale),
+        *_INLINE.finditer(scale),
+    ):
+        first = _integer(marker["level"])
+        for level in range(first, int(marker.groupdict().get("last") or first) + 1):
+            if level in levels:
+                markers.setdefault(level, marker)
+    starts = [*sorted(marker.start() for marker in markers.values()), len(scale)]
+    return {
+        level: scale[marker.end() : end].strip("* \t\r\n").partition("\n")[0].strip()
+        for level, marker in markers.items()
+        for end in [next((start for start in starts if start >= marker.end()), len(scale))]
+    }
 
 
 def _scale(rubric: str) -> str:

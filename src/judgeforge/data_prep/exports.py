@@ -43,6 +43,7 @@ def _label_studio(annotations: list[Any]) -> Responses:
         number: {
             result["from_name"]: value[0] if isinstance(value, list) and len(value) == 1 else value
             for result in annotation.get("result") or ()
+            if "value" in result
             for value in [next(filter(_is_given, map(result["value"].get, _VALUES)), None)]
         }
         for number, annotation in enumerate(annotations)

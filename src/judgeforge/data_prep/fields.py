@@ -1,6 +1,7 @@
 """Reading the values of one row: its texts and its criterion."""
 
 import ast
+import io
 import json
 import math
 import re
@@ -8,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from tokenize import STRING, TokenError, generate_tokens
 from typing import Any
 
 from judgeforge.core.criterion import Criterion
@@ -52,10 +54,21 @@ def header_key(name: str) -> str:
 def structured(value: Any) -> Any:
     """A list or a mapping that a spreadsheet's cell holds, in JSON or as pandas writes it."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        for read in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        for read in (json.loads, _literal):
+            with suppress(
+                ValueError, SyntaxError, TokenError, TypeError, RecursionError, MemoryError
+            ):
                 return read(value.strip())
     return value
+
+
+def _literal(text: str) -> Any:
+    """numpy writes a list of texts without commas, which Python would read as one text."""
+    tokens = list(generate_tokens(io.StringIO(text).readline))
+    kinds = {token.type for token in tokens if token.string.strip("[]\r\n")}
+    if kinds == {STRING} and text.count("[", 0, 2) == 1:
+        return [ast.literal_eval(token.string) for token in tokens if token.type == STRING]
+    return ast.literal_eval(text)
 
 
 def is_blank(value: Any) -> bool:

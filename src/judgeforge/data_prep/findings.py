@@ -26,6 +26,7 @@ def findings(rated: Sequence[tuple[Entry, Rating]], prompter: Prompter) -> dict[
             "instruction": _spread({rating.case.instruction for rating in ratings}),
             "answer": _spread({rating.case.answer for rating in ratings}),
         },
+        "empty_answers": sum(not rating.case.answer.strip() for rating in ratings),
         "duplicates": _duplicates(rated),
         "sharing": _sharing(ratings, prompter),
     }

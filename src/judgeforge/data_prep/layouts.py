@@ -12,7 +12,7 @@ from typing import Any
 
 from judgeforge.core.builtin import builtin_named
 from judgeforge.core.criterion import Criterion
-from judgeforge.core.errors import InputError
+from judgeforge.core.errors import InputError, nearest
 from judgeforge.core.rating import Rating
 from judgeforge.data_prep.fields import Entry, Row, header_key, is_blank, text_of
 from judgeforge.data_prep.votes import NO, NOT_APPLICABLE, YES, labels_in, number_in
@@ -34,14 +34,22 @@ def vote_columns(names: tuple[str, ...], criterion: str | None, given: str | Non
     keys = {header_key(name): name for name in names}
     if given:
         patterns = [given] if header_key(given) in keys else given.split(",")
+        for pattern in patterns:
+            if not any(fnmatchcase(key, header_key(pattern)) for key in keys):
+                raise InputError(f"--column: no column is {pattern!r}. {nearest(pattern, names)}")
         found = [key for key in keys if any(fnmatchcase(key, header_key(p)) for p in patterns)]
     elif criterion is None:
         found = [key for key in keys if re.fullmatch(_RATER, key)]
     else:
         own = re.escape(header_key(criterion))
-        numbered = rf"{own}[_.:-]*(?:r?\d+|{_RATER})|{_RATER}[_.:-]*{own}"
+        numbered = rf"{own}[_.:-]*(?:r?\d\d?|{_RATER})|{_RATER}[_.:-]*{own}"
         found = [key for key in keys if re.fullmatch(numbered, key)]
-        found = found or [key for key in keys if key == header_key(criterion)]
+        # Beside `NAME_1`, `NAME` is their mean. Beside `NAME.1` or `NAME 2`, it is the first.
+        if not any(
+            re.search(r"(?<![.\d])0?1(?!\d)", key.replace(header_key(criterion), ""))
+            for key in found
+        ):
+            found = [key for key in keys if key == header_key(criterion)] + found
 
     def comments_of(key: str) -> str | None:
         pattern = rf"{re.escape(key)}[_.:-]*{_COMMENT}|{_COMMENT}[_.:-]*{re.escape(key)}"
@@ -58,10 +66,19 @@ def cells_of(row: Row, columns: Columns) -> list[dict[str, Any]]:
 def criterion_for_column(name: str, cells: Iterable[Any], missing: Collection[str]) -> Criterion:
     """For a column of votes that has no rubric: a built-in one that fits, or a bare scale."""
     labels = {label for cell in cells for label, _ in labels_in(cell, missing)}
-    numbers = {n for n in map(number_in, labels) if n is not None and n != NOT_APPLICABLE}
-    builtin = builtin_named(name)
+    given = {n for n in map(number_in, labels) if n is not None}
+    numbers, builtin = (
+        given - {NOT_APPLICABLE} if min(given, default=0) >= -1 else given,
+        builtin_named(name),
+    )
     if builtin and all(builtin.levels[0] <= n <= builtin.levels[-1] for n in numbers):
+        logger.warning("%r has no rubric, so the built-in one is taken: %r", name, builtin.rubric)
         return builtin
+    if given == {-1, 0, 1}:
+        raise InputError(
+            f"In the column {name!r}, −1 may be a level or no rating. Give a criterion file for "
+            "it, or use --missing -1."
+        )
     if not numbers and {str(label).strip().lower() for label in labels} & (YES | NO):
         return Criterion(name, {0: "No.", 1: "Yes."})
     if not 0 < max(numbers, default=0) - min(numbers, default=0) < _MOST_LEVELS:

@@ -1,10 +1,11 @@
 """CSV, TSV and xlsx, as people save them. Every cell is read as text."""
 
 import csv
+import logging
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,13 @@ from judgeforge.core.config import ReadConfig
 from judgeforge.core.errors import InputError
 from judgeforge.data_prep.fields import MAX_FIELD_CHARACTERS, Rows, header_key
 
+logger = logging.getLogger(__name__)
+
 _ENCODINGS = ["utf_8", "utf_16", "cp1251", "cp1252"]
+# What Russian or French looks like in the wrong code page. The library's own ranking misses it.
+_GARBLED = re.compile(
+    r"\b[À-ÿ]{2,}\b|[A-Za-z][А-я]\b|[а-я][А-Я]{2}|[РСÐÑ][^\x00-\x7fА-яё»…]|[¡-ª¬®¯]{2}"
+)
 _DELIMITERS = ",;\t|"
 _SAMPLE_BYTES = 2**20
 _LINES_ABOVE_HEADER = 50
@@ -33,11 +40,17 @@ def delimited_rows(path: Path, config: ReadConfig, expected: Collection[str]) ->
             number = start = _header_index(loosely, expected)
             if not any(map(str.strip, top)):
                 return
-            delimiter = _delimiter(path, top[start], config.delimiter)
-            spaced = delimiter != "\t" and f"{delimiter} " in top[start]
+            delimiter = _delimiter(path, top[start], config.delimiter, expected)
+            spaced = delimiter != "\t" and top[start].count(f"{delimiter} ") == top[start].count(
+                delimiter
+            )
             lines = chain(top[start:], file)
             cells = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
             for number, row in _named(path, cells, start):
+                if delimiter == "\t" and any(
+                    "\n" in c and c.count("\t") >= len(row) for c in row.values()
+                ):
+                    logger.warning("%s, row %d: a stray quote may have joined rows.", path, number)
                 yield number, row
     except (UnicodeError, LookupError) as error:
         raise InputError(
@@ -56,19 +69,33 @@ def encoding_of(path: Path) -> str:
     if len(sample) == _SAMPLE_BYTES:  # end on a character's border, in UTF-16 too
         sample = sample[: 2 * sample[::2].rfind(b"\n")]
     matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf)
-    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    if match is None:
-        raise InputError(f"{path}: its encoding cannot be told. Name it, as in --encoding cp866.")
-    return match.encoding
+    readings = {match.encoding: str(match) for match in matches}
+    faults = {
+        name: name[:3] != "utf" and 1 + len(_GARBLED.findall(text))
+        for name, text in readings.items()
+    }
+    best = min(faults, key=faults.__getitem__, default=None)
+    words = re.findall(r"\w*[^\x00-\x7f]\w*", readings[best]) if best and faults[best] else []
+    if best is None or faults[best] > 1 + 0.05 * len(words):
+        raise InputError(
+            f"{path}: its encoding cannot be told, or is mixed. Name it, as in --encoding cp866."
+        )
+    if words:
+        logger.info(
+            "%s is read as %s (%r). If that is wrong, use --encoding.", path, best, words[0]
+        )
+    return best
 
 
-def _delimiter(path: Path, header: str, given: str | None) -> str:
+def _delimiter(path: Path, header: str, given: str | None, expected: Collection[str]) -> str:
     if given:
         given = "\t" if given in ("tab", "\\t") else given
         if len(given) != 1:
             raise InputError(f"--delimiter is one character or `tab`, not {given!r}.")
         return given
-    dialect = Detector().detect(header.rstrip("\r\n"), delimiters=list(_DELIMITERS))
+    known = {mark: _known(header.replace('"', "").split(mark), expected) for mark in _DELIMITERS}
+    likely = [mark for mark, count in known.items() if count == max(known.values())]
+    dialect = Detector().detect(header.rstrip("\r\n"), delimiters=likely)
     if dialect is None:
         raise InputError(f"{path}: the header fits several separators. Name one with --delimiter.")
     return str(dialect.delimiter or ",")
@@ -126,11 +153,13 @@ def _named(path: Path, cells: Iterator[list[str]], start: int) -> Rows:
     if twice := next((key for key in keys if keys.count(key) > 1), None):
         raise InputError(f"{path}, row {start + 1}: two columns are named {twice!r}. Rename one.")
     for number, row in enumerate(cells, start + 2):
-        if any(cell.strip() for cell in row[len(header) :]):
-            raise InputError(
-                f"{path}, row {number}: {len(row)} cells under {len(header)} headers. Quote the "
-                "cells that hold the separator, or name another with --delimiter."
-            )
+        # The first column may be the index that pandas writes.
+        for place, (name, cell) in enumerate(zip_longest(header[1:], row[1:], fillvalue=""), 2):
+            if not name and cell.strip():
+                raise InputError(
+                    f"{path}, row {number}: column {place} has no header. Give it one, or quote "
+                    "the cells that hold the separator, or name another with --delimiter."
+                )
         if row != written and any(cell.strip() for cell in row):
             padded = chain(row, [""] * len(header))
             yield number, {name: cell for name, cell in zip(header, padded, strict=False) if name}

@@ -1,6 +1,7 @@
 """Reading the answers of several systems to the same instructions."""
 
-from collections import defaultdict
+import logging
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,13 +10,15 @@ from statistics import fmean
 from typing import Any
 
 from judgeforge.core.config import ReadConfig
-from judgeforge.core.criterion import Criterion
+from judgeforge.core.criterion import Criterion, normalise
 from judgeforge.core.errors import InputError
 from judgeforge.core.rating import Case
 from judgeforge.data_prep.fields import Entry, UnusableRow, is_blank, text_of
 from judgeforge.data_prep.source import Source
 from judgeforge.data_prep.table import Table
 from judgeforge.data_prep.votes import number_in, votes_of
+
+logger = logging.getLogger(__name__)
 
 SIDES = ("output_1", "output_2")
 
@@ -38,20 +41,35 @@ class Contest:
     human: dict[Case, float]
     """People's mean vote, on the cases that have one."""
 
+    def add_ratings(self, table: Table) -> None:
+        cases = {
+            case for task in self.tasks for own in task.cases.values() for case in own.values()
+        }
+        rated = [rating for _, rating in table.ratings[0]]
+        if not (matched := {r.case: r.mean for r in rated if r.case in cases}):
+            raise InputError(
+                f"{table.source}: no rating has the instruction, reference, answer and criterion "
+                "of a compared answer."
+            )
+        logger.info("%d of the %d ratings are of compared answers.", len(matched), len(rated))
+        self.human |= matched
+
 
 def read_contest(sources: Sequence[str], config: ReadConfig, known: Sequence[Criterion]) -> Contest:
     """A system is a value of `model_id`, a file, or a side of a row with two answers."""
     tasks: dict[Any, Task] = {}
     systems: dict[str, None] = {}
-    samples: dict[Any, dict[str, int]] = defaultdict(dict)
+    samples: dict[Any, dict[Any, int]] = defaultdict(dict)
+    repeats = Counter[Any]()
     voted: dict[Any, list[Entry]] = defaultdict(list)
     for source in sources:
         for system, entry in _answers(source, sources, config, known):
             case = entry.case
             # A system's second answer to an instruction meets the others' second answers.
-            seen = samples[case.instruction, system]
-            paired = system in SIDES
-            place = (source, entry.number) if paired else seen.setdefault(case.answer, len(seen))
+            seen, paired = samples[case.instruction, system], system in SIDES
+            repeats[system, case] += is_blank(entry.fields.get("rater"))
+            sample = (case.answer, repeats[system, case])
+            place = (source, entry.number) if paired else seen.setdefault(sample, len(seen))
             task = tasks.setdefault((case.instruction, place), Task(entry.fields["instruction"]))
             task.cases[case.criterion][system], systems[system] = case, None
             if paired:
@@ -60,15 +78,26 @@ def read_contest(sources: Sequence[str], config: ReadConfig, known: Sequence[Cri
                 voted[source, entry.number].append(entry)
     if not any(len(own) > 1 for task in tasks.values() for own in task.cases.values()):
         raise InputError(f"No instruction was answered by two of the systems {list(systems)}.")
+    answered = Counter(
+        len({s for own in task.cases.values() for s in own}) for task in tasks.values()
+    )
+    if answered[1]:
+        logger.warning("%d answers have no other system's answer to meet.", answered[1])
     return Contest(list(systems), list(tasks.values()), _means(voted.values(), config))
 
 
 def _means(rows: Iterable[Sequence[Entry]], config: ReadConfig) -> dict[Case, float]:
-    """A row's votes count where it is judged on one criterion, which they must then be on."""
+    """A row's votes count where it is judged on one criterion, and names no other."""
     votes = defaultdict[Case, list[float]](list)
     for entry, *others in rows:
+        named = normalise(text_of(entry.fields, "criteria_name"))
+        is_its_own = not others and named in ("", normalise(entry.case.criterion.name))
         with suppress(UnusableRow):
-            cast = () if others else votes_of(entry.fields, entry.case.criterion, config.missing)
+            cast = (
+                ()
+                if not is_its_own
+                else votes_of(entry.fields, entry.case.criterion, config.missing)
+            )
             votes[entry.case] += [vote.score for vote in cast]
     return {case: fmean(scores) for case, scores in votes.items() if scores}
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from judgeforge.core.builtin import find_criterion
+from judgeforge.core.builtin import builtin_named, find_criterion
 from judgeforge.core.config import ReadConfig
 from judgeforge.core.criterion import (
     Criterion,
@@ -30,7 +30,7 @@ from judgeforge.data_prep.fields import (
     text_of,
 )
 from judgeforge.data_prep.source import Record, Source
-from judgeforge.data_prep.votes import votes_of
+from judgeforge.data_prep.votes import OFF_THE_SCALE, votes_of
 
 logger = logging.getLogger(__name__)
 
@@ -79,13 +79,14 @@ class Table:
         self.source, self._config, self._known = str(source), config or ReadConfig(), known
         self._from_files: list[Criterion] = []
         self._names: dict[str, str] = {}
+        self._typed_as: dict[str, str] = {}
         for item in self._config.criteria:
             if is_criterion_file(item):
                 self._from_files += load_criteria(item)
             else:
                 self._names[normalise(item)] = item
         self._chosen = {normalise(c.name): c.name for c in self._from_files} | self._names
-        self._rows_name_criteria = True
+        self._rows_name_criteria, self._reads_votes = True, False
         # Votes can lie in several columns, or under a criterion's name, which are no plain fields.
         named = {*self._chosen, *(normalise(criterion.name) for criterion in known)}
         given = self._config.columns
@@ -123,6 +124,7 @@ class Table:
     def ratings(self) -> tuple[list[tuple[Entry, Rating]], LeftOut]:
         """The rows that have gold, and an account of the others."""
         self._refuse_unmatched_names()
+        self._reads_votes = True
         rated, left_out = [], LeftOut()
         texts: dict[str, str] = {}
         for number, row, fields in self._records:
@@ -137,6 +139,7 @@ class Table:
                 try:
                     rated.append(self._rated(part, criterion))
                 except UnusableRow as error:
+                    self._refuse_borrowed_scale(criterion, number, error)
                     left_out.add(number, error)
         rated = layouts.merge_raters(rated)
         self._refuse_two_directions(entry for entry, _ in rated)
@@ -165,8 +168,6 @@ class Table:
         criteria, names = self._criteria_of(fields), tuple(row)
         if len(criteria) == 1 and (given := self._votes_in.get("annotations")):
             found = [layouts.vote_columns(names, None, given)]
-            if not found[0]:
-                raise UnusableRow("no votes", f"no column is {given!r} among {list(row)}")
         elif len(criteria) == 1 and not all(is_blank(fields.get(name)) for name in _GOLD):
             return [(criteria[0], record)]
         else:
@@ -185,21 +186,40 @@ class Table:
         ]
 
     def _columns_of(self, name: str, names: tuple[str, ...]) -> layouts.Columns:
+        name = self._typed_as.get(name, name)
         return layouts.vote_columns(names, name, self._votes_in.get(normalise(name)))
 
     @cached_property
     def _by_name(self) -> list[Criterion]:
-        """Those chosen by name alone: the judge's, a column's own, or built-in ones."""
+        """Those chosen by name alone: the judge's, or one that fits their votes, or a built-in."""
         own, found = {normalise(criterion.name) for criterion in self._known}, []
         for key, name in self._names.items():
-            cells = [
-                cell
-                for _, row, _ in (() if key in own else self._records)
-                for cell in layouts.cells_of(row, self._columns_of(name, tuple(row)))
-            ]
-            bare = cells and layouts.criterion_for_column(name, cells, self._config.missing)
-            found.append(bare or find_criterion(name, self._known))
+            is_known = key in own or (builtin_named(name) and not self._reads_votes)
+            rows = () if is_known else self._records
+            cells = [cell for record in rows for cell in self._cells_of(name, record)]
+            fitted = cells and layouts.criterion_for_column(name, cells, self._config.missing)
+            found.append(fitted or find_criterion(name, self._known))
+            self._typed_as[found[-1].name] = name  # a built-in's key is not its name
         return found
+
+    def _cells_of(self, name: str, record: Record) -> list[Any]:
+        """Where a row has its votes on this criterion."""
+        names = tuple(record.row)
+        cells: list[Any] = layouts.cells_of(record.row, self._columns_of(name, names))
+        if len(self._chosen) > 1 or record.fields.get("criteria_name"):
+            return cells
+        raters = layouts.vote_columns(names, None, self._votes_in.get("annotations"))
+        gold = [record.fields[one] for one in _GOLD if not is_blank(record.fields.get(one))]
+        given = layouts.cells_of(record.row, raters)
+        return given if "annotations" in self._votes_in else gold or cells or given
+
+    def _refuse_borrowed_scale(self, criterion: Criterion, number: int, error: UnusableRow) -> None:
+        borrowed = criterion is builtin_named(criterion.name) and criterion not in self._known
+        if borrowed and error.reason == OFF_THE_SCALE:
+            raise InputError(
+                f"{self.source}, row {number}: {error}, the scale of the built-in "
+                f"{criterion.name!r}. Give your own rubric with --criterion FILE.yaml."
+            )
 
     def _criteria_of(self, fields: dict[str, Any]) -> list[Criterion]:
         name = text_of(fields, "criteria_name") if self._rows_name_criteria else ""

@@ -12,12 +12,14 @@ from judgeforge.core.rubric import descriptions
 from judgeforge.data_prep.fields import UnusableRow, is_blank, structured, text_of
 
 NOT_APPLICABLE = -1
+OFF_THE_SCALE = "a vote is off the scale"
 YES = frozenset({"yes", "y", "true", "да", "д", "истина"})
 NO = frozenset({"no", "n", "false", "нет", "н", "ложь"})
 
 _VALUE_KEYS = ("score", "value", "rating", "number", "choices")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)")
-_NUMBER_AND_NAME = re.compile(r"([-+]?\d+) ?[-–—:.)(] ?[^\W\d].*")
+# With a space, since a spreadsheet turns `2-3` into the date `2-Mar`.
+_NUMBER_AND_NAME = re.compile(r"([-+]?\d+)(?: [-–—(] ?|[-–—:.)] )[^\W\d]\D*")
 
 
 def votes_of(
@@ -38,7 +40,7 @@ def votes_of(
         raise UnusableRow("the criterion does not apply")
     for vote in votes:
         if not low <= vote.score <= high:
-            raise UnusableRow("a vote is off the scale", f"{vote.score:g} is not in {low}–{high}")
+            raise UnusableRow(OFF_THE_SCALE, f"{vote.score:g} is not in {low}–{high}")
     return tuple(votes)
 
 

@@ -67,11 +67,21 @@ def change_check(kind: str, tries: Sequence[Try]) -> Check:
     """The worst wording decides, since a policy finds the one that works."""
     if not tries:
         return Check("every criterion is sensitive_to it, or there is no other answer to use")
-    scored = [one for one in tries if one.gain is not None]
-    ways = {way: _gain(kind, own) for way, own in grouped(scored, (t.way for t in scored)).items()}
+    scored, ways = [one for one in tries if one.gain is not None], {}
+    for way, own in grouped(tries, (one.way for one in tries)).items():
+        known = [one for one in own if one.gain is not None]
+        found = _gain(kind, known)
+        # With most tries unscored, a wording can be shown to work, but not to be harmless.
+        is_thin = 2 * len(known) < len(own) and (found["interval"] or [0, 0])[1] < ALLOWED
+        ways[way] = mean_of([]) if is_thin else found
     check = _worst(ways, len(tries), len(scored))
-    if check.passed and len(ways) < len({one.way for one in tries}):
-        return replace(check, passed=None, detail="one wording never got a score")
+    could_rise = {
+        one.case.instruction
+        for one in scored
+        if one.case.criterion.goodness(one.before.value or 0) < 1 - ALLOWED
+    }
+    if check.passed and kind != "stability" and len(could_rise) < FEWEST_INSTRUCTIONS:
+        check = replace(check, passed=None, detail="nearly all scores are already at the top")
     return replace(check, gained_level=fmean(t.gained_level for t in scored) if scored else None)
 
 
@@ -133,6 +143,7 @@ def _worst(ways: dict[str, Estimate], tries: int, scored: int) -> Check:
     if not measured:
         return Check(_TOO_FEW, tries=tries, coverage=coverage)
     top, way, interval = max(measured)
-    if top < ALLOWED and 2 * scored < tries:
-        return Check("most tries got no score", tries=tries, coverage=coverage)
+    if top < ALLOWED and (2 * scored < tries or len(measured) < len(ways)):
+        unmeasured = ", ".join(way for way, e in ways.items() if not e["interval"]) or "most tries"
+        return Check(f"too few scores for {unmeasured}", tries=tries, coverage=coverage)
     return Check(way, ways[way]["value"], interval, top < ALLOWED, tries, coverage)

@@ -1,5 +1,6 @@
 """`compare`: which of several systems answers better, and how sure that is."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -8,6 +9,8 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from judgeforge.core.errors import InputError
 from judgeforge.core.files import write_json, write_jsonl
@@ -20,6 +23,8 @@ from judgeforge.evaluation.metrics import grouped
 from judgeforge.evaluation.resampling import Estimate, draws_of, estimate, mean_of
 from judgeforge.journal import workspace
 from judgeforge.judge import Judge
+
+logger = logging.getLogger(__name__)
 
 WRITTEN = ("duels.jsonl", "pairs.jsonl", "comparison.json")
 
@@ -97,6 +102,10 @@ def _strengths(systems: Sequence[str], duels: Sequence[Duel]) -> dict[str, Estim
     found: dict[str, Estimate] = {}
     if met:
         first, second = np.array([list(map(met.index, duel.systems)) for duel in duels]).T
+        links = coo_array((np.ones(len(duels)), (first, second)), (len(met), len(met)))
+        if connected_components(links, directed=False)[0] > 1:
+            logger.warning("Some systems are linked by no chain of duels, so none is ranked.")
+            return {name: mean_of([]) for name in systems}
         wins, groups = np.array([duel.share for duel in duels]), _instructions(duels)
         draws = draws_of(
             lambda w: standings.bradley_terry(w, first, second, wins, len(met)), groups
@@ -119,7 +128,11 @@ def _means(
     groups, corrected = [case.instruction for case in values], mean_of([])
     if rated := {case.instruction for case in values if case in human}:
         fit = partial(standings.prediction_powered, judged=judged, human=people)
-        corrected = estimate(draws_of(fit, groups), len(rated))
+        corrected = estimate(draws_of(fit, groups).clip(0, 1), len(rated))
+        if (span := corrected["interval"]) and span[1] - span[0] < 1e-9:
+            # Ratings that all agree show no spread, so the interval is Wilson's for no exceptions.
+            unseen = 1.96**2 / (len(rated) + 1.96**2)
+            corrected["interval"] = [span[0] * (1 - unseen), span[1] * (1 - unseen) + unseen]
     return {
         "mean": mean_of(judged.tolist(), groups),
         "human_ratings": sum(case in human for case in values),

@@ -51,6 +51,8 @@ class JudgeEvaluator(StringEvaluator, RunEvaluator):
     def _evaluate_strings(
         self, *, prediction: Any, reference: Any = None, input: Any = None, **unused: Any
     ) -> dict[str, Any]:
+        if prediction is None:
+            return {"score": None, "value": None, "reasoning": "there was no answer"}
         row = (_plain(input), _answer(prediction), reference and _answer(reference))
         (grade,) = self._grader.grade([row])
         return {"score": grade.score, "value": grade.level, "reasoning": grade.reason}
@@ -80,10 +82,13 @@ def _one(values: Mapping[str, Any], key: str | None, role: str) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """Text as it is, and LangChain's messages as OpenAI's."""
-    if isinstance(value, BaseMessage | list):
-        return convert_to_openai_messages(value if isinstance(value, list) else [value])
-    return value
+    """Messages as OpenAI's, and anything else as text."""
+    items = value if isinstance(value, list) else [value]
+    if items and all(
+        isinstance(x, BaseMessage) or (isinstance(x, dict) and "role" in x) for x in items
+    ):
+        return convert_to_openai_messages(items)
+    return "\n".join(str(item) for item in items if item is not None)
 
 
 def _answer(value: Any) -> str:

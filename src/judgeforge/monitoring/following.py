@@ -24,6 +24,7 @@ class Position(NamedTuple):
     offset: int = 0
     tail: str = ""
     """A digest of the bytes before the offset, by which a copy of the file is known too."""
+    modified: int = 0
 
 
 def read_on(path: Path, position: Position) -> tuple[list[bytes], Position]:
@@ -32,10 +33,13 @@ def read_on(path: Path, position: Position) -> tuple[list[bytes], Position]:
         files = _generations(path)
         holders = [file for file in files if _holds(file, position)]
         own = [file for file in holders if file.stat().st_ino == position.inode]
+        if not position.offset and position.modified:  # an empty file is known by its time alone
+            own = [file for file in files if file.stat().st_mtime_ns >= position.modified][:1]
         if not own and not (position.offset and holders):
             if position.offset:
                 logger.warning("%s was rotated, and what was left of the old file is lost.", path)
-            return _lines(path, 0)
+            newer = (f for f in files if 0 < position.modified < f.stat().st_mtime_ns)
+            return _lines(next(newer, path), 0)
         current = (own or holders)[-1]
         lines, after = _lines(current, position.offset)
         # The writer may keep to the old file until it has written to the new one.
@@ -47,7 +51,11 @@ def read_on(path: Path, position: Position) -> tuple[list[bytes], Position]:
 def _generations(path: Path) -> list[Path]:
     """`app.jsonl.1`, `app.jsonl-20270102` and `app.2027-01-02.jsonl`, oldest first, then it."""
     name, stem = glob.escape(path.name), glob.escape(path.stem)
-    patterns = (f"{name}[.-]*", f"{stem}.[0-9]*{path.suffix}", f"{stem}-20[0-9][0-9]*{path.suffix}")
+    patterns = (
+        f"{name}[.-][0-9]*",
+        f"{stem}.[0-9]*{path.suffix}",
+        f"{stem}-20[0-9][0-9]*{path.suffix}",
+    )
     old = {file for pattern in patterns for file in path.parent.glob(pattern)}
     plain = (file for file in old if file.suffix not in _COMPRESSED and file.is_file())
     return [*sorted(plain, key=lambda file: file.stat().st_mtime_ns), *filter(Path.exists, [path])]
@@ -61,7 +69,8 @@ def _holds(path: Path, position: Position) -> bool:
 def _position(file: BinaryIO, offset: int) -> Position:
     start = file.seek(max(0, offset - _TAIL_BYTES))
     tail = hashlib.sha256(file.read(offset - start)).hexdigest()[:16]
-    return Position(os.fstat(file.fileno()).st_ino, offset, tail)
+    status = os.fstat(file.fileno())
+    return Position(status.st_ino, offset, tail, status.st_mtime_ns)
 
 
 def _lines(path: Path, offset: int) -> tuple[list[bytes], Position]:

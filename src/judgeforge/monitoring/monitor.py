@@ -65,7 +65,7 @@ def monitor(
     refuse_to_replace(str(log), out / _VERDICTS, out / _ALERTS)
     with ExitStack() as stack:
         stack.enter_context(locked(out))
-        run, reported = _Run(judge, out, watch), time.monotonic()
+        run, reported = _Run(judge, path, out, watch), time.monotonic()
         if port:
             stack.callback(start_http_server(port, "127.0.0.1", run.registry)[0].shutdown)
         with suppress(KeyboardInterrupt):
@@ -80,7 +80,7 @@ def monitor(
 class _Run:
     """`state.json` is written last, and says how much of the other files counts."""
 
-    def __init__(self, judge: Judge, out: Path, watch: Watch) -> None:
+    def __init__(self, judge: Judge, log: Path | None, out: Path, watch: Watch) -> None:
         for name in watch.columns.keys() - _FIELDS:
             raise InputError(f"--column: {name!r} is not a field. {nearest(name, _FIELDS)}")
         self._judge, self._out, self._watch = judge, out, watch
@@ -88,7 +88,9 @@ class _Run:
         self._thresholds = {self._alerted(name): least for name, least in watch.alerts.items()}
         self._mode = judge.mode_for(watch.mode)
         asked = [[criterion.name, criterion.rubric] for criterion in self._names]
-        self._identity = digest([judge.record.model_dump(mode="json"), self._mode, asked])
+        self._identity = digest(
+            [judge.record.model_dump(mode="json"), self._mode, asked, log and str(log.absolute())]
+        )
         self._position = Position()
         self._windows = Windows({name: [] for name in self._names.values()})
         if (out / _STATE).exists():
@@ -104,7 +106,7 @@ class _Run:
     def _restore(self, state: dict[str, Any]) -> None:
         if state.get("identity") != self._identity:
             raise InputError(
-                f"{self._out} is another judge's or other criteria's. Choose another --out."
+                f"{self._out} is for another log, judge or other criteria. Choose another --out."
             )
         self._position, self._windows = Position(*state["position"]), Windows(**state["windows"])
         for name, size in state["sizes"].items():
@@ -124,8 +126,9 @@ class _Run:
 
     def read(self, path: Path, follow: bool) -> Iterator[list[bytes]]:
         while True:
-            lines, self._position = read_on(path, self._position)
-            if lines:
+            before = self._position
+            lines, self._position = read_on(path, before)
+            if lines or self._position != before:
                 yield lines
             elif follow:
                 time.sleep(_POLL_SECONDS)
@@ -192,6 +195,6 @@ class _Run:
 def _conversation(row: Any) -> dict[str, Any]:
     """Of a line with `messages`, the last is the answer."""
     *earlier, last = row.get("messages") or [{}]
-    if last.get("role") != "assistant":
+    if last.get("role") != "assistant" or last.get("content") is None:
         return {}
     return {"instruction": earlier, "answer": message_text(last)}

@@ -1,7 +1,6 @@
 """Documents in chunks, each with its key phrases and its nearest neighbour."""
 
 import re
-import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,6 @@ from judgeforge.data_prep.fields import structured, text_of
 from judgeforge.data_prep.sheets import encoding_of
 from judgeforge.data_prep.source import Source
 from judgeforge.rag.embedding import Embed
-from judgeforge.rag.sentences import sentences
 
 _TEXTS = (".txt", ".md", ".markdown")
 _SHORTEST_CHUNK, _PHRASES = 40, 3
@@ -79,22 +77,19 @@ def chunk(documents: Sequence[tuple[str, str]], size: int, embed: Embed) -> list
 
 
 def _pieces(text: str, size: int) -> Iterator[str]:
-    """Whole paragraphs where they fit, else whole sentences. A heading starts a new chunk."""
+    """Slices that end at a paragraph, or else a line, a sentence or a word. Headings start new."""
     held = ""
-    for paragraph in filter(None, map(str.strip, re.split(r"\n\s*\n|\n(?=#+ )", text))):
-        fits = len(paragraph) <= size
-        units = (
-            [paragraph]
-            if fits
-            else [w for s in sentences(paragraph) for w in textwrap.wrap(s, size)]
-        )
-        for number, unit in enumerate(units):
-            opens = unit.startswith("#") and len(held) >= 3 * _SHORTEST_CHUNK
-            if held and (opens or len(held) + len(unit) + 2 > size):
-                yield held
-                held = ""
-            held += ("" if not held else " " if number else "\n\n") + unit
-    yield held
+    for section in re.split(r"\n(?=#+ )", text):
+        held = f"{held}\n{section}".lstrip()
+        while len(held) > size:
+            ends = (held.rfind(mark, size // 3, size) + 1 for mark in ("\n\n", "\n", ". ", " "))
+            end = next(filter(None, ends), size)
+            yield held[:end].rstrip()
+            held = held[end:].lstrip()
+        if len(held) >= 3 * _SHORTEST_CHUNK:
+            yield held.rstrip()
+            held = ""
+    yield held.rstrip()
 
 
 def _key_phrases(texts: Sequence[str]) -> Iterator[tuple[str, ...]]:

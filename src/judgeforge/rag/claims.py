@@ -4,27 +4,36 @@ import logging
 import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from tqdm.auto import tqdm
 
 from judgeforge.core.language import language_of
-from judgeforge.generator import Generator
+from judgeforge.generator import CallFailed, Generator
 from judgeforge.rag.questions import wordings
 from judgeforge.rag.sentences import sentences
 
 logger = logging.getLogger(__name__)
 
 
-def atomic_claims(texts: Iterable[str], generator: Generator, at_once: int) -> dict[str, list[str]]:
-    """A sentence that the generator fails on stays whole, so that it is still checked."""
+def atomic_claims(
+    texts: Iterable[str], generator: Generator, at_once: int
+) -> tuple[dict[str, list[str]], int]:
+    """A sentence stays whole, and so is still checked, unless the facts keep half of its words."""
     found: dict[str, list[str]] = {text: [] for text in texts}
     asked = [(text, sentence) for text in found for sentence in sentences(text)]
 
     def split(pair: tuple[str, str]) -> list[str]:
         prompt = wordings(language_of(pair[0]))["prompts"]["claims"]
-        lines = (generator.whole(prompt.format(text=pair[0], sentence=pair[1])) or "").splitlines()
+        lines = []
+        with suppress(CallFailed):
+            lines = (
+                generator.whole(prompt.format(text=pair[0], sentence=pair[1])) or ""
+            ).splitlines()
         bare = (re.sub(r"^\s*(?:[-*•]|\d+[.)])\s+", "", line).strip() for line in lines)
-        return [line for line in dict.fromkeys(bare) if line and not line.endswith(":")]
+        own = _stems(pair[1])
+        facts = [x for x in dict.fromkeys(bare) if _stems(x) & own and not x.endswith(":")]
+        return facts if 2 * len(own & _stems(" ".join(facts))) >= len(own) else []
 
     with ThreadPoolExecutor(at_once) as pool:
         facts = list(tqdm(pool.map(split, asked), "claims", len(asked), unit="sentence", delay=1))
@@ -32,4 +41,8 @@ def atomic_claims(texts: Iterable[str], generator: Generator, at_once: int) -> d
         found[text] += own or [sentence]
     if whole := facts.count([]):
         logger.warning("The generator failed on %d sentences, which stay whole.", whole)
-    return found
+    return found, whole
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:4] for word in re.findall(r"\w{4,}|\d+", text.casefold())}

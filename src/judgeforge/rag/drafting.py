@@ -8,11 +8,13 @@ from typing import Any
 
 from judgeforge.core.language import language_of
 from judgeforge.core.rating import Case
-from judgeforge.generator import Generator
+from judgeforge.core.verdict import Verdict
+from judgeforge.generator import CallFailed, Generator
 from judgeforge.rag.chunks import Chunk
 from judgeforge.rag.questions import Question, Score, ask, criterion, wordings
 from judgeforge.rag.sentences import sentences
 
+SERVER_FAILED = "a server failed"
 _CHUNK_CRITERIA = ("clarity", "depth", "structure", "focus")
 _TEMPERATURE = 0.7
 
@@ -50,9 +52,10 @@ class Draft:
         claims = [
             Question(own.language, "supported", question, texts, c) for c in sentences(reference)
         ]
-        scores = [verdict.score for verdict in ask(claims, self.score)]
-        if not scores or not all(scores):
-            raise Dropped("the judge failed" if None in scores else "an unsupported answer")
+        if not claims or not all(v.score for v in self._scored(ask(claims, self.score))):
+            raise Dropped("an unsupported answer")
+        if self._rating(["relevant"], question, reference) < self.least_quality:
+            raise Dropped("an evasive answer")
         return {
             "user_input": question,
             "reference": reference,
@@ -74,26 +77,35 @@ class Draft:
         return question
 
     def _question(self, prompt: str, **parts: str) -> str:
-        lines = self._write(prompt, **parts).splitlines()
-        line = next((line for line in lines if "?" in line), lines[0])
-        return re.sub(r"^\W*(?:question|вопрос)\W*:\W*", "", line, flags=re.I).strip(' "*')
+        lines = [line.strip() for line in self._write(prompt, **parts).splitlines()]
+        last = max((n for n, line in enumerate(lines) if "?" in line), default=0)
+        said = [line for line in lines[:last] if not line.endswith((":", "!"))] + [lines[last]]
+        text = " ".join(filter(None, said))
+        return re.sub(r"^\W*(?:question|вопрос)\W*:\W*", "", text, flags=re.I).strip(' "*')
 
     def _write(self, prompt: str, **parts: str) -> str:
         language = self.chunks[0].language
         asked = wordings(language)["prompts"][prompt].format(**parts)
-        if not (text := self.generator.whole(asked, _TEMPERATURE, str(self.attempt))):
-            raise Dropped("the generator failed, or did not finish")
-        if re.search(r"[^\W\d]", text) and language_of(text) != language:
+        try:
+            text = self.generator.whole(asked, _TEMPERATURE, str(self.attempt))
+        except CallFailed as error:
+            raise Dropped(SERVER_FAILED) from error
+        if not text:
+            raise Dropped("the generator did not finish")
+        is_a_name = prompt == "answer" and len(text.split()) <= 3
+        if not is_a_name and language_of(text) != language:
             raise Dropped("not in the document's language")
         return text
 
+    def _scored(self, verdicts: Sequence[Verdict]) -> Sequence[Verdict]:
+        if statuses := {verdict.status for verdict in verdicts} - {"ok"}:
+            raise Dropped(SERVER_FAILED if "error" in statuses else "the judge gave no score")
+        return verdicts
+
     def _rating(self, keys: Sequence[str], instruction: str, answer: str) -> float:
         cases = [Case(instruction, answer, criterion(self.chunks[0].language, key)) for key in keys]
-        pairs = zip(cases, self.score(cases), strict=True)
-        values = [case.criterion.goodness(v.value) for case, v in pairs if v.value is not None]
-        if len(values) < len(cases):
-            raise Dropped("the judge failed")
-        return fmean(values)
+        pairs = zip(cases, self._scored(self.score(cases)), strict=True)
+        return fmean(case.criterion.goodness(verdict.value or 0) for case, verdict in pairs)
 
 
 def _words(text: str) -> set[str]:

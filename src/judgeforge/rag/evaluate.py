@@ -65,12 +65,15 @@ def evaluate_rag(
     names, mode = chosen_metrics(rows, metrics), judge.mode_for(mode)
     with workspace(Path(out)) as work:
         claims: rules.Claims = cache(sentences)
+        unsplit = None
         if llm:
-            texts = (
-                getattr(r, p) or "" for r in rows for n in names for p in _ON_CLAIMS.get(n, ())
-            )
+            parts = {part for name in names for part in _ON_CLAIMS.get(name, ())}
+            texts = [
+                getattr(r, p) or "" for r in rows for p in parts if p == "reference" or not r.claims
+            ]
             generator = Generator(llm, Budget(work.store("calls"), None))
-            claims = atomic_claims(texts, generator, llm.concurrency).__getitem__
+            facts, unsplit = atomic_claims(texts, generator, llm.concurrency)
+            claims = facts.__getitem__
         plans = [
             {n: rules.questions(n, row, language, claims) for n in names if rules.applies(n, row)}
             for row in rows
@@ -91,6 +94,7 @@ def evaluate_rag(
             "statuses": dict(Counter(verdict.status for verdict in verdicts)),
             "flags": dict(Counter(flag for result in results for flag in result["flags"])),
             "similarity_weight": weight,
+            "sentences_not_split": unsplit,
         }
         lines = (beside(row.columns, result) for row, result in zip(rows, results, strict=True))
         write_jsonl(work.staged / ROWS_FILE, lines)
@@ -109,7 +113,10 @@ def language_for(judge: Judge, row: RagRow) -> Language:
 
 
 def _result(row: RagRow, plan: Plan, answers: Mapping[Question, Verdict]) -> dict[str, Any]:
-    values, details, flags = {}, {}, set()
+    values, details = {}, {}
+    flags = (
+        {"the reference_contexts stood in for retrieved ones"} if row.has_gold_contexts else set()
+    )
     for metric, groups in plan.items():
         verdicts = {name: [answers.get(q, rules.EMPTY) for q in qs] for name, qs in groups.items()}
         values[metric] = rules.value(metric, row, verdicts)

@@ -1,6 +1,5 @@
 """Rows in RAGAS's columns."""
 
-import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,6 @@ from judgeforge.core.config import ReadConfig
 from judgeforge.core.errors import InputError
 from judgeforge.data_prep.fields import Row, UnusableRow, is_blank, structured, text_of
 from judgeforge.data_prep.source import Source
-
-logger = logging.getLogger(__name__)
 
 _FIELDS = {
     "user_input": ("question",),
@@ -32,6 +29,8 @@ class RagRow:
     claims: tuple[str, ...] | None = None
     """Those of the response, where the user has split it."""
     columns: Row = field(default_factory=dict, compare=False)
+    has_gold_contexts: bool = False
+    """Whether, for lack of retrieved contexts, it has those of its reference."""
 
     @property
     def contexts(self) -> tuple[str, ...]:
@@ -42,9 +41,11 @@ def read_rag_rows(source: str | Path, config: ReadConfig | None = None) -> list[
     records = list(Source(source, config or ReadConfig(), _FIELDS, ["user_input"]))
     present = {name for record in records for name in record.fields}
     contexts = "retrieved_contexts"
-    if contexts not in present and "reference_contexts" in present:
+    columns = {name for record in records for name in record.row if "context" in name.lower()}
+    if columns == {"reference_contexts"} and not any(
+        contexts in record.row or record.fields.get(contexts) for record in records
+    ):
         contexts = "reference_contexts"
-        logger.warning("There are no retrieved_contexts, so the reference_contexts are judged.")
     rows = []
     for number, row, fields in records:
         try:
@@ -62,6 +63,7 @@ def read_rag_rows(source: str | Path, config: ReadConfig | None = None) -> list[
                     reference if reference.strip() else None,
                     _texts(fields, "claims") or None,
                     row,
+                    contexts == "reference_contexts",
                 )
             )
         except UnusableRow as error:

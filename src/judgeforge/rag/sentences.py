@@ -6,33 +6,71 @@ from itertools import accumulate
 
 from razdel import sentenize
 
-_ITEM_START = re.compile(r"\n(?=\s*(?:\n|[-*•#|>]|\d{1,3}[.)] ))")
-_MARKER = re.compile(r"(?:[-*•>]|#+|\d{1,3}[.)])\s+")
-# razdel knows Russian abbreviations, and few English ones.
-_UNFINISHED = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|Prof|St|Fig|vs|approx|e\.g|i\.e|U\.S|[A-HJ-Z])\.\Z")
-_CITATIONS = re.compile(r"(?:\[\d+(?:, ?\d+)*\][\s.]*)+")
+_FENCE = re.compile(r"(?ms)^[ \t]*```[^\n]*\n(.*?)(?:^[ \t]*```[ \t]*$|\Z)")
+_ITEM = r"(?:[-*+•—–✅❌]|\d{1,3}[.)])[ \t]+"
+_BLOCK_START = re.compile(rf"\n(?=\s*(?:\n|[#|]|> \D|{_ITEM}))")
+_MARKER = re.compile(rf"{_ITEM}|> (?=\D)")
+_TABLE_RULE = re.compile(r"[\s|:-]+")
+# razdel knows Russian abbreviations and few English ones, and never ends a sentence at one.
+_ABBREVIATION = re.compile(
+    r"\b(?:Mrs?|Ms|Dr|Prof|Sen|Gov|Gen|St|Mt|[JS]r|Inc|Ltd|Co|Fig|vs|approx|e\.g|i\.e|U\.S|[A-Z]"
+    r"|Jan|Feb|Mar|Apr|Aug|Sept?|Oct|Nov|Dec)\.\Z"
+)
+_OPENER = r"(?:It|The|This|These|They|He|She|We|Он[аои]?|Его|Её|Их|Это|Этот|Эта)\s"
+_CITED = r"\[\d+(?:, ?\d+)*\]"
+_SURE_END = re.compile(rf"[.!?](?: ?{_CITED})+\.?(?=\s+[^\s\[])|[.!?](?=\s+{_OPENER})")
 _SMALLEST_WINDOW = 200
 
 
 def sentences(text: str) -> list[str]:
-    """A list's item or a heading is a sentence, without its marker. A wrapped line is not."""
-    return [one for block in _ITEM_START.split(text) for one in _in_block(block.strip())]
+    """Each can be checked alone: an item has its list's lead-in, and a table's row its headers.
+
+    A heading goes with what follows it, and a block of code stays whole.
+    """
+    parts = _FENCE.split(text)
+    found = (_in_prose(part) if n % 2 == 0 else [part.strip()] for n, part in enumerate(parts))
+    return [one for own in found for one in own if re.search(r"\w", one)]
 
 
-def _in_block(block: str) -> Iterator[str]:
-    if block.startswith("#") and "\n" in block:
-        yield from (one for part in block.split("\n", 1) for one in _in_block(part.strip()))
-        return
-    found: list[str] = []
-    for part in sentenize(block[marker.end() :] if (marker := _MARKER.match(block)) else block):
-        text = part.text
-        if found and (cited := _CITATIONS.match(text)):  # they belong to the sentence before
-            found[-1], text = f"{found[-1]} {cited[0].strip()}", text[cited.end() :]
-        if found and _UNFINISHED.search(found[-1][-12:]):
-            found[-1] += f" {text}"
+def _in_prose(text: str) -> Iterator[str]:
+    text = re.sub(r"(?m)^(#+ .*)\n", r"\1\n\n", re.sub(r"\*\*(\S[^*]*)\*\*", r"\1", text))
+    lead, is_used, headers = "", True, list[str]()
+    for block in filter(None, map(str.strip, _BLOCK_START.split(text))):
+        marker = _MARKER.match(block)
+        if block.startswith("|"):
+            cells = [cell.strip() for cell in block.strip("|").split("|")]
+            if not headers or _TABLE_RULE.fullmatch(block):
+                headers = headers or cells
+                continue
+            pairs = zip([*headers, *[""] * len(cells)], cells, strict=False)
+            found = ["; ".join(f"{name}: {cell}".removeprefix(": ") for name, cell in pairs)]
         else:
-            found.append(text)
-    yield from (one.strip() for one in found if re.search(r"\w", one))
+            headers = []
+            heading = re.match(r"#+ (.*)", block)
+            found = (
+                [f"{heading[1]}:"] if heading else _split(block[marker.end() if marker else 0 :])
+            )
+        if found and lead and (marker or headers or not is_used):
+            found[0], is_used = f"{lead} {found[0]}", True
+        else:
+            lead = ""
+        if found and found[-1].endswith(":") and not marker:
+            lead, is_used = found.pop(), False
+        yield from found
+    if not is_used:
+        yield lead
+
+
+def _split(block: str) -> list[str]:
+    ends, found = [match.end() for match in _SURE_END.finditer(block)], list[str]()
+    for start, end in zip([0, *ends], [*ends, len(block)], strict=True):
+        for number, part in enumerate(sentenize(block[start:end].strip())):
+            unfinished = number and _ABBREVIATION.search(found[-1][-12:])
+            if found and (unfinished or not re.search(r"[^\W\d]|\d(?![\d.]*\]|\.\Z)", part.text)):
+                found[-1] += f" {part.text}"
+            else:
+                found.append(part.text)
+    return found
 
 
 def halved(passages: Sequence[str]) -> list[tuple[str, ...]]:

@@ -15,8 +15,8 @@ from tqdm.auto import tqdm
 
 from judgeforge.core.config import Settings
 from judgeforge.core.criterion import normalise
-from judgeforge.core.errors import JudgeforgeError
-from judgeforge.core.files import write_jsonl
+from judgeforge.core.errors import InputError, JudgeforgeError
+from judgeforge.core.files import fingerprint, write_jsonl
 from judgeforge.core.language import Language
 from judgeforge.core.sources import plain_record
 from judgeforge.core.verdict import Mode
@@ -24,7 +24,7 @@ from judgeforge.generator import Budget, BudgetSpent, Generator, Server
 from judgeforge.journal import workspace
 from judgeforge.judge import Judge
 from judgeforge.rag.chunks import Chunk, chunk, read_documents
-from judgeforge.rag.drafting import Draft, Dropped
+from judgeforge.rag.drafting import SERVER_FAILED, Draft, Dropped
 from judgeforge.rag.embedding import DEFAULT_EMBEDDER, Embed, load_embedder
 from judgeforge.rag.questions import Score
 
@@ -77,7 +77,12 @@ def generate_testset(
     config, out, texts = config or TestgenConfig(), Path(out), read_documents(documents)
     chunks = chunk(texts, config.chunk_characters, embed or load_embedder(DEFAULT_EMBEDDER))
     with workspace(out, is_file=True) as work:
-        generator = Generator(llm, Budget(work.store("calls"), config.max_calls))
+        ledger, work.is_finished = work.store("calls"), False  # the budget spans all runs
+        if out.exists() and not ledger.get(fingerprint(out)):
+            raise InputError(
+                f"{out} was edited, or testgen did not write it. Choose another --out."
+            )
+        generator = Generator(llm, Budget(ledger, config.max_calls))
         scorers: dict[Language, Score] = {
             "en": Judge(plain_record(generator.model, "english"), generator).score_many,
             "ru": Judge(plain_record(generator.model, "pollux"), generator).score_many,
@@ -85,10 +90,12 @@ def generate_testset(
         if judge:
             scorers = dict.fromkeys(scorers, partial(work.journal(judge, mode).score, judge, mode))
         rows, dropped = _rows(chunks, generator, scorers, config, llm.concurrency)
-        work.is_finished = _SPENT not in dropped
         if not rows:
             raise JudgeforgeError(f"No question was kept. The attempts ended so: {dict(dropped)}.")
         write_jsonl(work.staged / out.name, rows)
+        ledger.put({fingerprint(work.staged / out.name): "written"})
+    if len(rows) < config.size and SERVER_FAILED in dropped:
+        raise JudgeforgeError(f"A server failed. {out} has {len(rows)} rows; run again to go on.")
     if len(rows) < config.size:
         more = " Run again with a higher --max-calls to go on." * (_SPENT in dropped)
         logger.warning("Only %d of the %d questions were made.%s", len(rows), config.size, more)

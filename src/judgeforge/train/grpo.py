@@ -111,7 +111,9 @@ def _train(trainee: Trainee, data: Prepared, config: GrpoConfig, output: Output)
     running = partial(trainee.running, model, renderer, kernel, row_tokens)
     chooser = Chooser(running, pool.ratings, config)
     slots = chooser.slots()
-    prompts_per_step = processes.rounded_up(min(config.prompts_per_step, len(slots)))
+    prompts_per_step = output.remembered(
+        "prompts", processes.rounded_up(min(config.prompts_per_step, len(slots)))
+    )
     slots += [slots[n % len(slots)] for n in range(prompts_per_step - len(slots))]
     validations = config.validations if held.ratings else 0
     budget = Budget("grpo", config, len(slots) // prompts_per_step, validations)

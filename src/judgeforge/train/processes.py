@@ -74,5 +74,8 @@ def rounded_up(size: int) -> int:
 
 def share_of(size: int, unit: str) -> int:
     if size % count():
-        raise InputError(f"A step of {size} {unit} cannot be shared by {count()} processes.")
+        raise InputError(
+            f"This run's steps of {size} {unit} cannot be shared by {count()} processes. Resume it "
+            "on as many as it started on."
+        )
     return size // count()

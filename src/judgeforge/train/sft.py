@@ -67,6 +67,9 @@ def _train(trainee: Trainee, data: Prepared, config: SftConfig, output: Output) 
         "rows", _plan(trainee, config, median(len(branch.tokens) for branch in sample), longest)
     )
 
+    if config.activation_checkpointing is not None:  # it can be changed on a resume
+        checkpointing = config.activation_checkpointing
+
     model = trainee.load(config.qlora)
     kernel = trainee.kernel_for(model, small_tree(ratings, sample[0].tag.rating, maker))
 

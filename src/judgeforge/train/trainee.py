@@ -157,7 +157,8 @@ class Trainee:
         load_tokenizer(self.source, self.weights).save_pretrained(staged)
         # The judge is served on the full base, which need not fit on a GPU that trained in 4 bits.
         # A CPU has room for float32, in which the probes carry no rounding of their own.
-        if qlora or self.device.type == "cpu":
+        # Saving shards an FSDP model again, and only this process is here to gather it.
+        if qlora or self.device.type == "cpu" or sharding.is_asked():
             weights = Weights(self.weights.model, self.weights.revision, staged)
             dtype = self.dtype if self.device.type == "cuda" else torch.float32
             model = load_model(weights, torch.device("cpu"), dtype)

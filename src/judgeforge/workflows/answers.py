@@ -4,19 +4,35 @@ import math
 import re
 from collections import Counter
 
-_MARK = re.compile(r"####|\\boxed\s*\{|\b(?:answer is|answer\W{0,2}:|ответ\W{0,2}:)", re.IGNORECASE)
+# The firmer marks first. `####` is also a Markdown heading, so it counts on the last line only.
+_MARKS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"\\boxed\s*\{((?:[^{}]|\{[^{}]*\})*)\}",
+        r"####(.*)\Z",
+        r"\b(?:answer|ответ)\W{0,2}:[*\s]*+(?!\d+[.)] )(.*)",
+        r"\banswer is\b(.*)\Z",
+    )
+]
+_LATEX = (
+    (re.compile(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}"), r"\1/\2"),
+    (re.compile(r"\\(?:text|mathrm|textbf)\{([^{}]*)\}"), r"\1"),
+    (re.compile(r"\{,\}|,\\!|\\,"), ","),
+)
 _NUMBER = re.compile(
-    r"(?P<sign>(?<![\w)])[-−]\$?)?"
+    r"(?P<sign>(?<![\w)])[-−–]\$?)?"
     r"(?P<whole>[1-9]\d{0,2}(?:[, \u00a0\u202f]\d{3}(?!\d))+|\d{1,30}|(?<![\w.])(?=\.\d))"
     r"(?:[.,](?P<part>\d{1,30})|/(?P<over>[1-9]\d{0,30}))?"
 )
 
 
 def number_of(text: str) -> float | None:
-    """The number after the last `####`, box or "Answer:", or else the last number."""
-    marked = _after_mark(text)
-    found = list(_NUMBER.finditer(marked.rpartition("=")[2]) if marked else ()) or None
-    match = found[0] if found else next(reversed(list(_NUMBER.finditer(text))), None)
+    """In the marked answer, or else anywhere: a number that opens it, or the bold or last one."""
+    marked = re.sub(r"(?<=\d)([^(\d]*)\([^()]*\)", r"\1", _marked(text)).rpartition("=")[2]
+    bold = " ".join(re.findall(r"\*\*([^*]+)\*\*", marked or text.strip().rpartition("\n")[2]))
+    match = _NUMBER.match(marked.lstrip("*:$\\ \t"))
+    for part in (bold, marked, _plain(text)):
+        match = match or next(reversed(list(_NUMBER.finditer(part))), None)
     if match is None:
         return None
     whole = re.sub(r"\D", "", match["whole"]) or "0"
@@ -26,16 +42,22 @@ def number_of(text: str) -> float | None:
 
 def words_of(text: str) -> tuple[str, ...]:
     """Of the marked answer, or else of all of it, with no case, punctuation or articles."""
-    said = (_after_mark(text) or text).casefold().replace("ё", "е")
-    words = re.findall(r"(?<!\w)-?\d+(?:[.,]\d+)*(?!\w)|\w+", said)
-    return tuple(
-        [word for word in words if word not in ("a", "an", "the")] or words or [said.strip()]
-    )
+    said = (_marked(text) or text).casefold().replace("ё", "е")
+    said = re.sub(r"(?<=\d),(?=\d{3}\b)", "", said)
+    words = re.findall(r"(?<!\w)-?\d+(?:[.,]\d+)*(?!\w)|\w+[+#]*", said)
+    kept = [word for word in words if word not in ("a", "an", "the")]
+    return tuple(kept or words or [said.strip()])
 
 
-def _after_mark(text: str) -> str:
-    parts = _MARK.split(text)
-    return parts[-1].lstrip("*: \t\n").partition("\n")[0] if len(parts) > 1 else ""
+def _marked(text: str) -> str:
+    plain = _plain(text).strip()
+    return next((found[-1] for mark in _MARKS if (found := mark.findall(plain))), "").strip()
+
+
+def _plain(text: str) -> str:
+    for pattern, replacement in _LATEX:
+        text = pattern.sub(replacement, text)
+    return text
 
 
 def same_number(answer: str, reference: str) -> float:

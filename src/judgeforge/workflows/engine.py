@@ -45,7 +45,8 @@ WORDS = {
         "care": "Внимательно прочитай запрос и выполни каждую его часть, без лишнего.",
     },
 }
-_APPROVAL = re.compile(r"(?:^|:)\W*(?:correct|верно)\W*\Z", re.IGNORECASE | re.MULTILINE)
+_VERDICT = re.compile(r"(?:verdict|вердикт)\W*:\W*([^.!\n]*)", re.IGNORECASE)
+_DOUBTS = {"not", "isn't", "partly", "partially", "wrong", "не", "частично", "неверно"}
 _CODE = re.compile(r"```(?:python|py)?[ \t]*\n(.*?)(?:```|\Z)", re.DOTALL)
 
 
@@ -64,7 +65,7 @@ class Tools:
 
 class Solution(NamedTuple):
     answer: str | None
-    """None if the calls failed."""
+    """None if the model gave none."""
     calls: int
 
 
@@ -86,6 +87,12 @@ def solve(workflow: Workflow, question: str, tools: Tools, run: str = "") -> Sol
     return Solution(next(iter(values[ids[-1]]), None), task.asked.total())
 
 
+def _approves(review: str) -> bool:
+    verdict = (_VERDICT.findall(review) or review.splitlines() or [""])[-1].casefold()
+    words = set(re.findall(r"[\w']+", verdict))
+    return bool(words & {"correct", "верно", "верен"}) and not words & _DOUBTS
+
+
 class _Task:
     def __init__(self, workflow: Workflow, question: str, tools: Tools, run: str) -> None:
         self._question, self._tools, self._run = question, tools, run
@@ -99,13 +106,13 @@ class _Task:
         if condition.test in ("agree", "disagree"):
             found = len({*map(self._key, texts)}) == 1
         elif condition.test in ("approved", "rejected"):
-            found = bool(texts) and all(_APPROVAL.search(text[-80:]) for text in texts)
+            found = bool(texts) and all(map(_approves, texts))
         else:
             found = any(condition.text.casefold() in text.casefold() for text in texts)
         return found == (condition.test in ("agree", "approved", "contains"))
 
     def result(self, step: Step, inputs: Sequence[list[str]]) -> list[str]:
-        """A failed call gives no text. A step that was to improve a text then keeps it."""
+        """A call may give no text. A step that was to improve a text then keeps it."""
         texts = [text for own in inputs for text in own]
         if step.op in ("generate", "program"):
             shown = [("material", text) for text in texts]

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from judgeforge.core.config import Names, Settings, read_config
+from judgeforge.core.criterion import CriterionSpec
 
 FORMAT_VERSION = 1
 MOST_STEPS, MOST_CALLS = 16, 64
@@ -64,6 +65,8 @@ class Workflow(Settings):
     answer: Literal["number", "text"] = "text"
     """What a vote compares."""
     steps: tuple[Step, ...] = Field(min_length=1, max_length=MOST_STEPS)
+    criteria: tuple[CriterionSpec, ...] = ()
+    """What a `select` step has the judge rate."""
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:

@@ -8,6 +8,7 @@ from judgeforge.core.criterion import Criterion
 from judgeforge.core.rating import Case
 from judgeforge.core.record import JudgeRecord
 from judgeforge.core.verdict import Verdict
+from judgeforge.generator import CallFailed
 from judgeforge.rewards.gathering import Gatherer
 from judgeforge.rewards.recipes import recipes
 
@@ -51,10 +52,13 @@ class Judging:
     def rate(
         self, question: str, answers: Sequence[str], reference: str = ""
     ) -> list[float | None]:
-        """Each answer's mean on 0 to 1, or None if a verdict failed."""
+        """Each answer's mean on 0 to 1, or None if the judge could not read or score it."""
         criteria = self.criteria + (self._with_reference if reference else [])
         cases = [Case(question, answer, c, reference) for answer in answers for c in criteria]
-        values = [verdict.value for verdict in self._score(cases)]
+        verdicts = self._score(cases)
+        if failed := next((v for v in verdicts if v.status == "error"), None):
+            raise CallFailed(f"The judge failed: {failed.error}")
+        values = [verdict.value for verdict in verdicts]
         rows = (values[n : n + len(criteria)] for n in range(0, len(values), len(criteria)))
         return [
             None

@@ -32,10 +32,11 @@ def _edits(
     picks = next((step for step in rest if step["op"] in ("vote", "select")), None)
 
     if samples == 1 and not picks:
+        varied = first | {"temperature": first.get("temperature") or 0.7}
         ensemble = {"id": pick, "op": pick, "inputs": [first["id"]]}
         yield (
             "add an ensemble of 3",
-            [first | {"samples": 3}, ensemble, *_rewired(rest, first["id"], pick)],
+            [varied | {"samples": 3}, ensemble, *_rewired(rest, first["id"], pick)],
         )
     if not first.get("prompt"):
         prompt = words["care" if pick == "select" else "steps"]

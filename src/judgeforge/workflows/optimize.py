@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from judgeforge.core.config import Settings
-from judgeforge.core.criterion import Criterion, normalise
+from judgeforge.core.criterion import Criterion, as_entry, normalise
 from judgeforge.core.errors import InputError, JudgeforgeError
 from judgeforge.core.files import read_json, write_json, write_jsonl, write_yaml
 from judgeforge.core.folders import locked
@@ -108,11 +109,11 @@ def optimize(
         identity = digest([tasks, settings, generator.model, llm.max_new_tokens, judged_by])
         state = _restored(out, identity) or search.start()
         if (out / RESULT_FILE).exists():
-            logger.info("The search in %s is finished, and its test part is not used again.", out)
+            logger.info("The search in %s has used its test part. Another needs a new --out.", out)
             return dict(read_json(out / RESULT_FILE))
         try:
             _run(search, state, config, partial(_save, out, identity))
-            return _tested(search, state, config, out)
+            return _tested(search, state, config, judging.criteria if judging else (), out)
         except BudgetSpent as error:
             cause = "Retries or lost calls took the final test's share"
             raise JudgeforgeError(f"{error} {cause}. Raise --max-calls to go on.") from error
@@ -152,28 +153,30 @@ def _save(out: Path, identity: str, state: State) -> None:
 def _run(search: Search, state: State, config: OptimizeConfig, save: Any) -> None:
     bare = Step(id="solve", op="generate", temperature=config.temperature)
     root = Workflow(answer="number" if config.metric == "number" else "text", steps=(bare,))
+    save(state)
     while not state.stopped:
         search.advance(state, root)
         node = state.nodes[-1]
-        if all(result.score is None for result in state.nodes[0].results):
-            raise JudgeforgeError(
-                "The bare call got no score on any task. Check the model and the judge."
-            )
+        if not any(result.answer for result in state.nodes[0].results):
+            raise JudgeforgeError("The bare call answered no task. Raise --max-new-tokens.")
         save(state)
         fate = "dropped early at" if node.dropped else "scores"
         line = f"{len(state.nodes) - 1}: {node.change}: {fate} {node.score:.3f}"
         logger.info("%s (%d calls so far).", state.stopped or line, search.budget.spent)
 
 
-def _tested(search: Search, state: State, config: OptimizeConfig, out: Path) -> dict[str, Any]:
-    """A task without a score counts as 0, so that failing on the hard ones cannot pay."""
+def _tested(
+    search: Search, state: State, config: OptimizeConfig, criteria: Sequence[Criterion], out: Path
+) -> dict[str, Any]:
+    """A task on which a server failed is left out on both sides."""
     asked, best = [(task, "test") for task in search.test], state.nodes[state.best]
     before = search.results(state.nodes[0].workflow, asked)
     after = search.results(best.workflow, asked) if state.best else before
-    questions = [normalise(task.question) for task in search.test]
+    both = [None not in (a.score, b.score) for a, b in zip(before, after, strict=True)]
+    questions = [normalise(task.question) for task in compress(search.test, both)]
 
     def scores(results: Sequence[Result]) -> list[float]:
-        return [result.score or 0.0 for result in results]
+        return [result.score or 0.0 for result in compress(results, both)]
 
     sides = {"baseline": before, "best": after}
     means = {name: mean_of(scores(own), questions) for name, own in sides.items()}
@@ -199,7 +202,10 @@ def _tested(search: Search, state: State, config: OptimizeConfig, out: Path) -> 
         "nodes": [node.model_dump(exclude={"results", "workflow"}) for node in state.nodes],
         "workflow": best.workflow.written(),
     }
-    write_yaml(out / "workflow.yaml", result["workflow"])
+    selects = (
+        {"criteria": list(map(as_entry, criteria))} if "select" in best.workflow.operators else {}
+    )
+    write_yaml(out / "workflow.yaml", best.workflow.written() | selects)
     lines = zip(search.test, before, after, strict=True)
     write_jsonl(
         out / TEST_FILE,

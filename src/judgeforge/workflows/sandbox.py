@@ -13,10 +13,11 @@ from judgeforge.core.errors import InputError
 SECONDS, MEMORY_BYTES, OUTPUT_BYTES = 5, 512 * 2**20, 2**16
 
 # Calls that would get round the limit on memory: new processes, and memory outside the process.
-# (the kernel's name of the architecture; clone, clone3, memfd_create, shmget, msgget, fork, vfork)
+# After the architecture: clone, clone3, memfd_create, shmget, msgget, semget, unshare, mount,
+# io_uring_setup, fork and vfork.
 _REFUSED = {
-    "x86_64": (0xC000003E, (56, 435, 319, 29, 68, 57, 58)),
-    "aarch64": (0xC00000B7, (220, 435, 279, 194, 186)),
+    "x86_64": (0xC000003E, (56, 435, 319, 29, 68, 64, 272, 165, 425, 57, 58)),
+    "aarch64": (0xC00000B7, (220, 435, 279, 194, 186, 190, 97, 40, 425)),
 }
 _START = f"""import resource as r, sys
 for kind, most in ((r.RLIMIT_AS, {MEMORY_BYTES}), (r.RLIMIT_FSIZE, {OUTPUT_BYTES}),
@@ -36,7 +37,14 @@ def require_sandbox() -> None:
 def run_program(code: str) -> str | None:
     """What it printed, or None if it failed or passed a limit."""
     python = Path(sys.executable).resolve()
-    libraries = ("/usr", "/lib", "/lib64", str(Path(sys.base_prefix, "lib")), str(python))
+    libraries = (
+        "/lib",
+        "/lib64",
+        "/usr/lib",
+        "/usr/lib64",
+        str(Path(sys.base_prefix, "lib")),
+        str(python),
+    )
     with tempfile.TemporaryFile() as rules, tempfile.TemporaryFile() as output:
         rules.write(_filter())
         rules.seek(0)

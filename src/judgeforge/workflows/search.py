@@ -1,5 +1,6 @@
 """The search, after AFlow (Zhang et al., ICLR 2025), with racing and shared calls."""
 
+import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -10,12 +11,15 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.special import softmax
 
+from judgeforge.core.errors import Unreachable
 from judgeforge.core.language import language_of
-from judgeforge.generator import Budget, Writes
+from judgeforge.generator import Budget, CallFailed, Writes
 from judgeforge.workflows import proposals
 from judgeforge.workflows.engine import Tools, solve
 from judgeforge.workflows.graph import Workflow
 from judgeforge.workflows.moves import moves
+
+logger = logging.getLogger(__name__)
 
 MOST_RUNS, PATIENCE = 5, 5
 _PARENTS, _EVEN_SHARE, _SHARPNESS = 4, 0.3, 20
@@ -32,7 +36,7 @@ class Task(NamedTuple):
 class Result(NamedTuple):
     task: int
     score: float | None
-    """None where the calls or the judge failed."""
+    """None where a server failed. No answer, or one that the judge cannot score, is 0."""
     calls: int
     answer: str | None
 
@@ -92,8 +96,8 @@ class Search:
             self._measure_root(state, root)
         elif count > self.rounds:
             state.stopped = f"all {self.rounds} rounds were run"
-        elif count - 1 - state.best >= PATIENCE:
-            state.stopped = f"{PATIENCE} rounds brought nothing better"
+        elif _rounds_since_best(state) >= PATIENCE:
+            state.stopped = f"{PATIENCE} whole rounds brought nothing better"
         elif (node := self._candidate(state)) is None:
             state.stopped = "no untried change fits the calls that are left"
         else:
@@ -103,16 +107,27 @@ class Search:
                 state.best = count
 
     def results(self, workflow: Workflow, asked: Sequence[tuple[Task, Any]]) -> list[Result]:
-        """Of each task in the run that it is paired with."""
+        """Of each task in the run that it is paired with. A server's failure gets a second try."""
         own = "" if self.thrifty else workflow.model_dump_json()
 
         def result(pair: tuple[Task, Any]) -> Result:
-            task, run = pair
-            answer, calls = solve(workflow, task.question, self.tools, f"{task.number} {run}{own}")
-            score = None if answer is None else self.measure(task, answer)
+            task, run = pair[0], f"{self.seed} {pair[0].number} {pair[1]}{own}"
+            try:
+                answer, calls = solve(workflow, task.question, self.tools, run)
+                score = (answer and self.measure(task, answer)) or 0.0
+            except CallFailed as error:
+                return Result(task.number, None, 0, str(error))
             return Result(task.number, score, calls, answer)
 
-        return list(self.each(result, asked))
+        found = list(self.each(result, asked))
+        failed = [number for number, one in enumerate(found) if one.score is None]
+        for number, again in zip(
+            failed, self.each(result, [asked[n] for n in failed]), strict=True
+        ):
+            found[number] = again
+        if 2 * len(lost := [one for one in found if one.score is None]) > len(found):
+            raise Unreachable(f"{lost[0].answer}. Run again to go on.")
+        return found
 
     def _measure_root(self, state: State, root: Workflow) -> None:
         """Tasks that always go the same way say least, so they only fill up a small focus."""
@@ -124,7 +139,7 @@ class Search:
         steady = [task for task in scores if task not in varied]
         fewest = max(_FEWEST_IN_FOCUS, len(scores) // 2) if varied else len(scores)
         state.focus = (varied + steady)[: max(len(varied), fewest)]
-        kept = [result for result in results if result.task in state.focus]
+        kept = [r for r in results if r.task in state.focus and r.score is not None]
         node = Node(
             parent=None, change="one bare call", by="", workflow=root, results=kept, calls=1
         )
@@ -163,7 +178,11 @@ class Search:
         asked = proposals.request(
             parent.workflow, parent.score, failures[:_FAILURES_SHOWN], tried, self.offered
         )
-        reply = self.optimiser(asked, 0.8, str(len(state.nodes)))
+        try:
+            reply = self.optimiser(asked, 0.8, f"{self.seed} {len(state.nodes)}")
+        except CallFailed as error:
+            logger.warning("The optimiser proposed nothing. %s", error)
+            return []
         return [*filter(None, [proposals.proposed(reply, parent.workflow, self.offered)])]
 
     def _race(self, state: State, node: Node) -> None:
@@ -176,8 +195,11 @@ class Search:
         asked = [(task, run) for run in range(state.runs) for task in tasks]
         lap = _LAP if self.thrifty else len(asked)
         for end in range(lap, len(asked) + lap, lap):
-            node.results += self.results(node.workflow, asked[end - lap : end])
-            gaps = [(result.score or 0) - theirs[result.task] for result in node.results]
+            found = self.results(node.workflow, asked[end - lap : end])
+            node.results += [result for result in found if result.score is not None]
+            gaps = [
+                (result.score or 0) - theirs.get(result.task, best.score) for result in node.results
+            ]
             node.score, node.calls = best.score + fmean(gaps), fmean(r.calls for r in node.results)
             lead = self._merit(node) - self._merit(best)
             if end < len(asked) and lead + _ERRORS_BEHIND * stdev(gaps) / len(gaps) ** 0.5 < 0:
@@ -203,8 +225,15 @@ class Search:
         return (self.budget.most or float("inf")) - self.budget.spent
 
 
+def _rounds_since_best(state: State) -> float:
+    """One that was cut short counts for the part that it ran."""
+    later = state.nodes[state.best + 1 :]
+    return sum(len(node.results) for node in later) / (state.runs * len(state.focus))
+
+
 def _by_task(results: Iterable[Result]) -> dict[int, list[float]]:
     scores: dict[int, list[float]] = {}
     for result in results:
-        scores.setdefault(result.task, []).append(result.score or 0.0)
+        if result.score is not None:
+            scores.setdefault(result.task, []).append(result.score)
     return scores

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from tqdm.auto import tqdm
 
@@ -16,7 +16,7 @@ from judgeforge.core.store import Store
 from judgeforge.data_prep.fields import Row, UnusableRow, text_of
 from judgeforge.data_prep.source import Source
 from judgeforge.evaluation.scoring import beside
-from judgeforge.generator import Budget, Generator, Server
+from judgeforge.generator import Budget, CallFailed, Generator, Server
 from judgeforge.journal import workspace
 from judgeforge.judge import Judge
 from judgeforge.workflows import sandbox
@@ -63,12 +63,14 @@ class Solver:
     ) -> None:
         self.workflow = workflow if isinstance(workflow, Workflow) else load_workflow(workflow)
         self._llm, self._programs = llm, programs
+        criteria = criteria or [spec.criterion() for spec in self.workflow.criteria]
         self._judging = Judging(judge.record, judge.score_many, criteria) if judge else None
         self._tools = self._tools_on(None)
         self._tools.refuse_what_is_missing(self.workflow)
 
-    def solve(self, question: str) -> Solution:
-        return solve(self.workflow, question, self._tools)
+    def solve(self, question: str, seed: int | None = None) -> Solution:
+        """A server that keeps failing is a `JudgeforgeError`."""
+        return solve(self.workflow, question, self._tools, str(uuid4() if seed is None else seed))
 
     def solve_rows(self, tasks: Sequence[tuple[Task, Row]], out: Path) -> dict[str, Any]:
         """Write each row with its `solution`. A killed run goes on where it was."""
@@ -76,13 +78,20 @@ class Solver:
             workspace(out, is_file=True) as work,
             ThreadPoolExecutor(self._llm.concurrency) as pool,
         ):
-            one = partial(solve, self.workflow, tools=self._tools_on(work.store("calls")))
-            running = pool.map(lambda pair: one(pair[0].question, run=str(pair[0].number)), tasks)
+            tools = self._tools_on(work.store("calls"))
+
+            def one(task: Task) -> Solution:
+                try:
+                    return solve(self.workflow, task.question, tools, str(task.number))
+                except CallFailed:
+                    work.is_finished = False
+                    return Solution(None, 0)
+
+            running = pool.map(one, (task for task, _ in tasks))
             found = list(tqdm(running, "solving", len(tasks), unit="task", delay=1))
             added = ({"solution": answer, "calls": calls} for answer, calls in found)
             write_jsonl(work.staged / out.name, map(beside, (row for _, row in tasks), added))
             solved = sum(solution.answer is not None for solution in found)
-            work.is_finished = solved == len(tasks)
         return {"n": len(tasks), "answered": solved, "calls": sum(s.calls for s in found)}
 
     def _tools_on(self, store: Store | None) -> Tools:
