@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,11 @@ from pydantic import NonNegativeFloat, PositiveInt
 from judgeforge.agents import waste
 from judgeforge.agents.calls import Strictness, tool_correctness
 from judgeforge.agents.traces import Trace
+from judgeforge.core.builtin import shipped_criteria
 from judgeforge.core.config import Settings
 from judgeforge.core.criterion import Criterion, labels
-from judgeforge.core.files import read_yaml, write_json, write_jsonl
-from judgeforge.core.language import Language, language_of
+from judgeforge.core.files import write_json, write_jsonl
+from judgeforge.core.language import language_of
 from judgeforge.core.rating import Case
 from judgeforge.core.verdict import Mode
 from judgeforge.evaluation.pages import write_page
@@ -26,6 +26,7 @@ from judgeforge.judge import Judge
 
 ROWS_FILE = "rows.jsonl"
 WASTE = ("redundant_calls", "too_frequent_calls", "loops")
+_CRITERIA = Path(__file__).with_name("criteria.yaml")
 _MATCH = ("tool_correctness", "tool_precision", "tool_recall")
 _ROWS_SHOWN = 200
 
@@ -99,18 +100,9 @@ def _by_rule(trace: Trace, rules: Rules) -> dict[str, float | None]:
 
 
 def _criteria_for(trace: Trace, added: Sequence[Criterion]) -> dict[str, Criterion]:
-    fixed = _fixed(language_of(trace.task.partition("Available tool:")[0]))
+    fixed = shipped_criteria(_CRITERIA, language_of(trace.task.partition("Available tool:")[0]))
     kept = {n: c for n, c in fixed.items() if trace.reasons or not n.startswith("reasoning")}
     return kept | {name: criterion for criterion, name in labels(added).items()}
-
-
-@cache
-def _fixed(language: Language) -> dict[str, Criterion]:
-    return {
-        key: Criterion(name, dict(enumerate(levels)))
-        for key, entry in read_yaml(Path(__file__).with_name("criteria.yaml")).items()
-        for name, *levels in [entry[language]]
-    }
 
 
 def _merit(values: dict[str, float | None]) -> float:

@@ -16,13 +16,19 @@ from judgeforge.core.files import read_yaml
 from judgeforge.core.language import Language
 from judgeforge.core.record import JudgeRecord
 
+_BUILTIN = Path(__file__).with_name("builtin.yaml")
+
+
+def builtin_criteria(language: Language) -> dict[str, Criterion]:
+    return shipped_criteria(_BUILTIN, language)
+
 
 @cache
-def builtin_criteria(language: Language) -> dict[str, Criterion]:
-    """By their short keys, which are the same in both languages."""
+def shipped_criteria(path: Path, language: Language) -> dict[str, Criterion]:
+    """By their short keys, from a file that has each one's name and levels in both languages."""
     return {
         key: Criterion(name, dict(enumerate(levels)), sensitive_to=entry.get("sensitive_to", ()))
-        for key, entry in read_yaml(Path(__file__).with_name("builtin.yaml")).items()
+        for key, entry in read_yaml(path).items()
         for name, *levels in [entry[language]]
     }
 

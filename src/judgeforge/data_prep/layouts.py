@@ -4,14 +4,14 @@ import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
 from judgeforge.core.builtin import builtin_named
-from judgeforge.core.criterion import Criterion
+from judgeforge.core.criterion import Criterion, normalise
 from judgeforge.core.errors import InputError, nearest
 from judgeforge.core.rating import Rating
 from judgeforge.data_prep.fields import Entry, Row, header_key, is_blank, text_of
@@ -20,6 +20,8 @@ from judgeforge.data_prep.votes import NO, NOT_APPLICABLE, YES, labels_in, numbe
 logger = logging.getLogger(__name__)
 
 RATERS = ("annotator", "rater_id", "annotator_id", "worker_id", "разметчик", "эксперт", "оценщик")
+GOLD = ("annotations", "criteria_score")
+NO_VOTES = dict.fromkeys(GOLD)
 _RATER = rf"(?:(?:rater|{'|'.join(RATERS)})_?\d+)"
 _COMMENT = "(?:comment|комментарий)"
 _MOST_LEVELS = 101
@@ -59,8 +61,28 @@ def vote_columns(names: tuple[str, ...], criterion: str | None, given: str | Non
     return tuple(pair for pair in pairs if pair[0] not in {comment for _, comment in pairs})
 
 
-def cells_of(row: Row, columns: Columns) -> list[dict[str, Any]]:
-    return [{"score": row[name], "comment": text_of(row, said or "")} for name, said in columns]
+def by_criterion(
+    fields: Row, columns: tuple[str, ...], criteria: Sequence[str], given: Mapping[str, str]
+) -> list[Row | None]:
+    """For each criterion, the row with its votes in `annotations`, or None if no column has them.
+
+    `given` are the columns that the user named, for `annotations` or for a criterion.
+    """
+    if len(criteria) > 1:  # a comment on such a row belongs to none of them
+        fields = fields | {"comment": None}
+        found = [vote_columns(columns, n, given.get(normalise(n))) if n else () for n in criteria]
+    elif "annotations" in given:
+        found = [vote_columns(columns, None, given["annotations"])]
+    elif not all(is_blank(fields.get(name)) for name in GOLD):
+        return [fields]
+    else:
+        own = vote_columns(columns, criteria[0], given.get(normalise(criteria[0])))
+        found = [own or vote_columns(columns, None, None)]
+    cells = (
+        [{"score": fields[name], "comment": text_of(fields, said or "")} for name, said in own]
+        for own in found
+    )
+    return [fields | NO_VOTES | {"annotations": own} if own else None for own in cells]
 
 
 def criterion_for_column(name: str, cells: Iterable[Any], missing: Collection[str]) -> Criterion:

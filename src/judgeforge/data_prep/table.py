@@ -6,27 +6,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from judgeforge.core.builtin import builtin_named, find_criterion
 from judgeforge.core.config import ReadConfig
 from judgeforge.core.criterion import (
     Criterion,
-    criterion_named,
-    is_criterion_file,
-    load_criteria,
     normalise,
 )
-from judgeforge.core.errors import InputError, nearest
+from judgeforge.core.errors import InputError
 from judgeforge.core.rating import Rating
 from judgeforge.data_prep import layouts
+from judgeforge.data_prep.choice import NOT_CHOSEN, Choice
 from judgeforge.data_prep.fields import (
     Entry,
     Row,
     UnusableRow,
     case_of,
     is_blank,
-    own_criterion,
     text_of,
 )
 from judgeforge.data_prep.source import Record, Source
@@ -41,9 +37,7 @@ FIELDS: dict[str, Sequence[str]] = {
     "rater": layouts.RATERS,
     "comment": ("комментарий",),
 }
-_GOLD = ("annotations", "criteria_score")
 MODEL_COMMENT = "model_comment"
-NOT_CHOSEN = "not on a chosen criterion"
 _WHERE_VOTES_GO = (
     " Votes go in a column named after the criterion, or in the one that"
     " --column criteria_score=NAME names."
@@ -76,24 +70,13 @@ class Table:
     def __init__(
         self, source: str | Path, config: ReadConfig | None = None, known: Sequence[Criterion] = ()
     ) -> None:
-        self.source, self._config, self._known = str(source), config or ReadConfig(), known
-        self._from_files: list[Criterion] = []
-        self._names: dict[str, str] = {}
-        self._typed_as: dict[str, str] = {}
-        for item in self._config.criteria:
-            if is_criterion_file(item):
-                self._from_files += load_criteria(item)
-            else:
-                self._names[normalise(item)] = item
-        self._chosen = {normalise(c.name): c.name for c in self._from_files} | self._names
-        self._rows_name_criteria, self._reads_votes = True, False
+        self.source, self._config = str(source), config or ReadConfig()
+        self._choice = Choice(self._config.criteria, known)
         # Votes can lie in several columns, or under a criterion's name, which are no plain fields.
-        named = {*self._chosen, *(normalise(criterion.name) for criterion in known)}
+        names = {*self._choice.chosen, *(normalise(c.name) for c in known)} - FIELDS.keys()
         given = self._config.columns
         self._votes_in = {
-            normalise(name): columns
-            for name, columns in given.items()
-            if name == "annotations" or (name not in FIELDS and normalise(name) in named)
+            normalise(n): given[n] for n in given if normalise(n) in {*names, "annotations"}
         }
         plain = {name: one for name, one in given.items() if normalise(name) not in self._votes_in}
         reading = self._config.model_copy(update={"columns": plain})
@@ -106,15 +89,17 @@ class Table:
 
     def cases(self) -> Iterator[Entry]:
         """Everything to be scored. A row that cannot be is an error."""
-        if self._chosen and not self._chosen.keys() & self._named_by_rows:
-            self._rows_name_criteria = False  # criteria that no row names are asked of every row
-        else:
+        choice, named = self._choice, self._named_by_rows
+        # Criteria that no row names are asked of every row.
+        of_every_row = choice.chosen and not choice.chosen.keys() & named
+        if not of_every_row:
             # Where rows bring their own rubrics, a file's other criteria were meant to be asked.
             first = next(iter(self._records)).fields
-            self._refuse_unmatched_names(also_from_files=not is_blank(first.get("rubrics")))
+            choice.refuse_unmatched(self.source, named, not is_blank(first.get("rubrics")))
         for number, row, fields in self._records:
             try:
-                for criterion in self._criteria_of(fields):
+                own = None if of_every_row else choice.named_by(fields)
+                for criterion in [own] if own else self._asked or choice.judges_own(fields):
                     yield Entry(number, row, fields, case_of(fields, criterion))
             except UnusableRow as error:
                 if error.reason != NOT_CHOSEN:
@@ -123,8 +108,7 @@ class Table:
     @cached_property
     def ratings(self) -> tuple[list[tuple[Entry, Rating]], LeftOut]:
         """The rows that have gold, and an account of the others."""
-        self._refuse_unmatched_names()
-        self._reads_votes = True
+        self._choice.refuse_unmatched(self.source, self._named_by_rows, False)
         rated, left_out = [], LeftOut()
         texts: dict[str, str] = {}
         for number, row, fields in self._records:
@@ -164,84 +148,63 @@ class Table:
 
     def _by_criterion(self, record: Record) -> list[tuple[Criterion, Record]]:
         """A row for each criterion that this one rates, with its votes in `annotations`."""
-        number, row, fields = record
-        criteria, names = self._criteria_of(fields), tuple(row)
-        if len(criteria) == 1 and (given := self._votes_in.get("annotations")):
-            found = [layouts.vote_columns(names, None, given)]
-        elif len(criteria) == 1 and not all(is_blank(fields.get(name)) for name in _GOLD):
-            return [(criteria[0], record)]
-        else:
-            found = [self._columns_of(criterion.name, names) for criterion in criteria]
-        if not any(found) and len(criteria) == 1:
-            found = [layouts.vote_columns(names, None, None)]
-        elif not any(found) and any(name in fields for name in _GOLD):
+        own = self._choice.named_by(record.fields)
+        criteria = [own] if own else self._rated_on or self._choice.judges_own(record.fields)
+        typed = self._typed_as if not own and self._choice.chosen else {}
+        names = [typed.get(criterion.name, criterion.name) for criterion in criteria]
+        found = layouts.by_criterion(record.fields, tuple(record.row), names, self._votes_in)
+        if not any(found) and len(criteria) > 1 and record.fields.keys() & layouts.GOLD:
             raise UnusableRow("no criteria_name", "choose one criterion with --criterion")
-        # A comment on a row that rates several criteria belongs to none of them.
-        shared = {"criteria_score": None} | ({"comment": None} if len(criteria) > 1 else {})
+        # A row need not rate all of a judge's criteria, but should rate those that were chosen.
         return [
-            (criterion, Record(number, row, fields | shared | {"annotations": cells}))
-            for criterion, columns in zip(criteria, found, strict=True)
-            for cells in [layouts.cells_of(row, columns)]
-            if columns or self._chosen or not any(found)
+            (criterion, record._replace(fields=fields or record.fields | layouts.NO_VOTES))
+            for criterion, fields in zip(criteria, found, strict=True)
+            if fields or self._choice.chosen or not any(found)
         ]
 
-    def _columns_of(self, name: str, names: tuple[str, ...]) -> layouts.Columns:
-        name = self._typed_as.get(name, name)
-        return layouts.vote_columns(names, name, self._votes_in.get(normalise(name)))
+    @cached_property
+    def _asked(self) -> list[Criterion]:
+        """The chosen criteria, for scoring."""
+        names = self._choice.names.values()
+        return self._choice.from_files + [self._by_name(n, not builtin_named(n)) for n in names]
 
     @cached_property
-    def _by_name(self) -> list[Criterion]:
-        """Those chosen by name alone: the judge's, or one that fits their votes, or a built-in."""
-        own, found = {normalise(criterion.name) for criterion in self._known}, []
-        for key, name in self._names.items():
-            is_known = key in own or (builtin_named(name) and not self._reads_votes)
-            rows = () if is_known else self._records
-            cells = [cell for record in rows for cell in self._cells_of(name, record)]
-            fitted = cells and layouts.criterion_for_column(name, cells, self._config.missing)
-            found.append(fitted or find_criterion(name, self._known))
-            self._typed_as[found[-1].name] = name  # a built-in's key is not its name
-        return found
+    def _rated_on(self) -> list[Criterion]:
+        """The same, for reading votes, where a built-in rubric must fit them."""
+        return self._choice.from_files + [
+            self._by_name(n, True) for n in self._choice.names.values()
+        ]
 
-    def _cells_of(self, name: str, record: Record) -> list[Any]:
-        """Where a row has its votes on this criterion."""
-        names = tuple(record.row)
-        cells: list[Any] = layouts.cells_of(record.row, self._columns_of(name, names))
-        if len(self._chosen) > 1 or record.fields.get("criteria_name"):
-            return cells
-        raters = layouts.vote_columns(names, None, self._votes_in.get("annotations"))
-        gold = [record.fields[one] for one in _GOLD if not is_blank(record.fields.get(one))]
-        given = layouts.cells_of(record.row, raters)
-        return given if "annotations" in self._votes_in else gold or cells or given
+    @cached_property
+    def _typed_as(self) -> dict[str, str]:
+        """A built-in criterion's column can go by its key."""
+        by_name = self._rated_on[len(self._choice.from_files) :]
+        return {c.name: n for c, n in zip(by_name, self._choice.names.values(), strict=True)}
+
+    def _by_name(self, name: str, by_votes: bool) -> Criterion:
+        choice = self._choice
+        if not by_votes or any(normalise(c.name) == normalise(name) for c in choice.known):
+            return find_criterion(name, choice.known)
+        # Only a lone criterion can have its votes in a column of another name.
+        names = [name, *[""] * (len(choice.chosen) > 1)]
+        unnamed = (r for r in self._records if is_blank(r.fields.get("criteria_name")))
+        found = (
+            layouts.by_criterion(r.fields, tuple(r.row), names, self._votes_in) for r in unnamed
+        )
+        cells = [fields.get(column) for fields, *_ in found if fields for column in layouts.GOLD]
+        if not cells:
+            return find_criterion(name, choice.known)
+        return layouts.criterion_for_column(name, cells, self._config.missing)
 
     def _refuse_borrowed_scale(self, criterion: Criterion, number: int, error: UnusableRow) -> None:
-        borrowed = criterion is builtin_named(criterion.name) and criterion not in self._known
+        borrowed = (
+            criterion is builtin_named(criterion.name) and criterion not in self._choice.known
+        )
         if borrowed and error.reason == OFF_THE_SCALE:
             raise InputError(
                 f"{self.source}, row {number}: {error}, the scale of the built-in "
                 f"{criterion.name!r}. Give your own rubric with --criterion FILE.yaml."
             )
-
-    def _criteria_of(self, fields: dict[str, Any]) -> list[Criterion]:
-        name = text_of(fields, "criteria_name") if self._rows_name_criteria else ""
-        if not name.strip():
-            return self._default_criteria(fields)
-        if self._chosen and normalise(name) not in self._chosen:
-            raise UnusableRow(NOT_CHOSEN)
-        if any(normalise(c.name) == normalise(name) for c in self._from_files):
-            return [criterion_named(name, self._from_files)]
-        if is_blank(fields.get("rubrics")):
-            try:
-                return [find_criterion(name, self._known)]
-            except InputError as error:
-                raise UnusableRow("no rubrics", str(error).rstrip(".")) from error
-        return [own_criterion(fields, self._known)]
-
-    def _default_criteria(self, fields: dict[str, Any]) -> list[Criterion]:
-        if self._chosen:
-            return self._from_files + self._by_name
-        if not self._known or not is_blank(fields.get("rubrics")):
-            raise UnusableRow("no criteria_name", "add that column, or use --criterion FILE.yaml")
-        return list(self._known)
 
     def _refuse_two_directions(self, entries: Iterable[Entry]) -> None:
         first: dict[tuple[str, str], Criterion] = {}
@@ -255,21 +218,10 @@ class Table:
 
     @cached_property
     def _named_by_rows(self) -> dict[str, str]:
-        names = {str(fields.get("criteria_name") or "") for _, _, fields in self._records}
+        """They are looked for only where some were chosen, since it takes a pass over the rows."""
+        rows = self._records if self._choice.chosen else ()
+        names = {str(fields.get("criteria_name") or "") for _, _, fields in rows}
         return {normalise(name): name for name in names if name.strip()}
-
-    def _refuse_unmatched_names(self, also_from_files: bool = False) -> None:
-        named = self._named_by_rows if self._chosen else {}
-        # A criterion file may hold more than the rows use, but a name was typed to be matched.
-        wanted = (
-            self._names if self._chosen.keys() & named and not also_from_files else self._chosen
-        )
-        for key, name in wanted.items():
-            if named and key not in named:
-                raise InputError(
-                    f"{self.source}: no row is on the criterion {name!r}. "
-                    + nearest(name, named.values())
-                )
 
 
 def _sharing_texts(row: Row, fields: Row, texts: dict[str, str]) -> tuple[Row, Row]:

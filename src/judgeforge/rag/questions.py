@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from judgeforge.core.builtin import shipped_criteria
 from judgeforge.core.criterion import Criterion
 from judgeforge.core.files import read_yaml
 from judgeforge.core.language import Language
@@ -16,6 +17,7 @@ from judgeforge.rag.sentences import halved
 Score = Callable[[Sequence[Case]], Sequence[Verdict]]
 
 WINDOW_CHARACTERS = 16_000
+_CRITERIA = Path(__file__).with_name("criteria.yaml")
 
 
 @cache
@@ -23,10 +25,8 @@ def wordings(language: Language) -> Any:
     return read_yaml(Path(__file__).with_name("wordings.yaml"))[language]
 
 
-@cache
 def criterion(language: Language, key: str) -> Criterion:
-    name, *levels = wordings(language)["criteria"][key]
-    return Criterion(name, dict(enumerate(levels)))
+    return shipped_criteria(_CRITERIA, language)[key]
 
 
 @dataclass(frozen=True)
