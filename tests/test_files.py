@@ -8,7 +8,7 @@ import re
 import openpyxl
 import pyarrow.parquet as pq
 import pytest
-from support.rows import cli, cli_json, public_data, read_jsonl, row, write_jsonl
+from support.rows import USEFUL, cli, cli_json, public_data, read_jsonl, row, write_jsonl
 from support.scripted import chat, scripted
 
 from judgeforge import Criterion, InputError
@@ -354,3 +354,24 @@ def test_votes_that_could_be_misread_are_refused(tmp_path, rows, config, message
     lines = [[*(("q", "a") if n else ("instruction", "answer")), *r] for n, r in enumerate(rows)]
     with pytest.raises(InputError, match=message):
         ratings(write_csv(tmp_path / "r.csv", lines), **config)
+
+
+def test_columns_that_only_look_special_are_carried_along(tmp_path):
+    more = {"Answer": "Gold.", "data": {"a": 1}, "fields": {}, "responses": {}}
+    rows = [row(**more, **{"v[0]": 2}), row(**more, criteria_score=0)]
+    columns = {"reference_answer": "Answer", "annotations": "v[0]"}
+    found = ratings(write_jsonl(tmp_path / "r.jsonl", rows), columns=columns)
+    assert found == [("Ask.", "Answer.", "Usefulness", votes) for votes in ([2], [0])]
+
+
+def test_a_slip_for_a_judges_criterion_gets_no_invented_rubric(tmp_path):
+    rows = [{"instruction": "q", "answer": "a", "criteria_score": n} for n in (1, 2)]
+    table = Table(
+        write_jsonl(tmp_path / "r.jsonl", rows), ReadConfig(criteria="Usefulnes"), [USEFUL]
+    )
+    with pytest.raises(InputError, match="Nearest: 'Usefulness'"):
+        table.ratings  # noqa: B018
+
+
+def test_unset_reading_options_leave_a_runs_saved_settings_as_they_were():
+    assert set(ReadConfig().model_dump()) == {"columns", "criteria", "limit"}

@@ -97,7 +97,19 @@ def test_a_loop_reviews_the_revision_and_is_bounded():
     )
     assert (answer, "Proposed answer:\n2" in prompts[3]) == ("2", True)
     assert (
-        solved(LOOP, ["1", "Verdict: incorrect", "2", "?", "3", "Вердикт: неверно", "4"])[0] == "4"
+        solved(
+            LOOP,
+            [
+                "1",
+                "Verdict: wrong, 2 is correct",
+                "2",
+                "The correct answer is 3.",
+                "3",
+                "Вердикт: неверно",
+                "4",
+            ],
+        )[0]
+        == "4"
     )
     assert workflow(LOOP).most_calls == 7
 
@@ -121,6 +133,9 @@ def test_a_loop_reviews_the_revision_and_is_bounded():
         ("Answer:\n1. Eggs left: 9\n2. She makes $18", 18),
         ("Check whether the answer is 20.\nNo. She makes $18.", 18),
         ("Answer: –5", -5),
+        ("Answer:\n42. It took 3 steps", 42),
+        ("The answer is 18.\nCheck: 9*2 over 3 days", 18),
+        ("**Step 1** gives 42", 42),
         ("none", None),
     ],
 )

@@ -85,7 +85,6 @@ class Guard:
 
 def _meant(item: Criterion | str, judge: Judge) -> list[Criterion]:
     """A built-in criterion's key stands for it in the judge's language."""
-    is_own = any(str(item).casefold() == own.name.casefold() for own in judge.criteria)
-    if isinstance(item, str) and item in builtin_criteria("en") and not is_own:
-        return find_criteria((), judge.record, [item])
-    return find_criteria([item], judge.record)
+    found = find_criteria([item], judge.record)
+    is_key = isinstance(item, str) and found[0] is builtin_criteria("en").get(item)
+    return find_criteria((), judge.record, [str(item)]) if is_key else found

@@ -94,7 +94,7 @@ class Connection:
                 return read(index, reply["choices"][0])
             except openai.APIError as error:
                 self._stop_if_hopeless(error)
-                self._timeouts += isinstance(error, openai.APITimeoutError)
+                self._timeouts = (self._timeouts + 1) * isinstance(error, openai.APITimeoutError)
                 if self._timeouts >= self._concurrency + _MORE_TIMEOUTS:
                     self._given_up_until = time.monotonic() + _PAUSE_SECONDS
                 cause, refused = (

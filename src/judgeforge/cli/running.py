@@ -1,5 +1,6 @@
 """What surrounds every command: logs on standard error, one result, and errors in one line."""
 
+import io
 import json
 import logging
 import os
@@ -62,6 +63,8 @@ def fail(message: str, code: int) -> NoReturn:
 def show(result: dict[str, Any], as_json: bool, describe: Callable[[dict[str, Any]], None]) -> None:
     if not _speaks():
         return
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack Cyrillic, but JSON is UTF-8
+        sys.stdout.reconfigure(encoding="utf-8" if as_json else None, errors="replace")
     if as_json:
         typer.echo(json.dumps(result, ensure_ascii=False))
     else:

@@ -1,5 +1,6 @@
 """Typed settings for each stage. Nothing here imports torch, so a typo fails in a moment."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -51,10 +52,11 @@ class ReadConfig(Settings):
     columns: dict[str, str] = {}
     criteria: Names = ()
     limit: PositiveInt | None = None
-    missing: Names = ()
-    sheet: str | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
+    # Left out of saved settings when unset, so that those of earlier runs still match.
+    missing: Names = Field(default=(), exclude_if=operator.not_)
+    sheet: str | None = Field(default=None, exclude_if=operator.not_)
+    encoding: str | None = Field(default=None, exclude_if=operator.not_)
+    delimiter: str | None = Field(default=None, exclude_if=operator.not_)
 
 
 class TeacherConfig(Settings):

@@ -1,7 +1,7 @@
 """Writing a folder of results: one writer at a time, and all of it or nothing."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -53,12 +53,17 @@ def install(staged: Path, folder: Path) -> None:
     staged.rmdir()
 
 
-def publish(staged: Path, folder: Path) -> None:
-    """Move staged files in. The JSON summary goes last, so it never stands beside others' rows."""
+def publish(staged: Path, folder: Path, withdraw: Callable[[], object] | None = None) -> None:
+    """Move staged files in. The JSON summary goes last, so it never stands beside others' rows.
+
+    `withdraw` takes the old summary away, once the new files are safe on disk.
+    """
     files = sorted(staged.iterdir(), key=lambda path: path.suffix == ".json")
     for path in files:
         flush(path)
-    if len(files) > 1 and files[-1].suffix == ".json":
+    if withdraw:
+        withdraw()
+    elif len(files) > 1 and files[-1].suffix == ".json":
         (folder / files[-1].name).unlink(missing_ok=True)
     for path in files:
         path.replace(folder / path.name)

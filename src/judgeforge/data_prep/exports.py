@@ -22,9 +22,10 @@ def may_be_export(names: tuple[str, ...]) -> bool:
 
 def unpacked(row: Row) -> Row:
     """Any other row stays as it is."""
-    if isinstance(row.get("data"), dict) and isinstance(row.get("annotations"), list):
+    is_nested = "answer" not in row
+    if is_nested and isinstance(row.get("data"), dict) and isinstance(row.get("annotations"), list):
         return {"id": row.get("id"), **row["data"], **_columns(_label_studio(row["annotations"]))}
-    if isinstance(row.get("fields"), dict) and isinstance(row.get("responses"), dict):
+    if is_nested and isinstance(row.get("fields"), dict) and isinstance(row.get("responses"), dict):
         own = {"id": row.get("id"), **(row.get("metadata") or {}), **row["fields"]}
         return own | _columns(_argilla(row["responses"]))
     if questions := [name.removesuffix(".responses") for name in row if _is_flat(name)]:

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
@@ -14,8 +13,8 @@ from judgeforge.core.builtin import builtin_named
 from judgeforge.core.criterion import Criterion, normalise
 from judgeforge.core.errors import InputError, nearest
 from judgeforge.core.rating import Rating
-from judgeforge.data_prep.fields import Entry, Row, header_key, is_blank, text_of
-from judgeforge.data_prep.votes import NO, NOT_APPLICABLE, YES, labels_in, number_in
+from judgeforge.data_prep.fields import NO, YES, Entry, Row, header_key, is_blank, text_of
+from judgeforge.data_prep.votes import NOT_APPLICABLE, labels_in, number_in
 
 logger = logging.getLogger(__name__)
 
@@ -35,11 +34,7 @@ def vote_columns(names: tuple[str, ...], criterion: str | None, given: str | Non
     """Those `given`, or else `NAME`, or `NAME_1`, `NAME_rater2` and so on, or else `rater1`…"""
     keys = {header_key(name): name for name in names}
     if given:
-        patterns = [given] if header_key(given) in keys else given.split(",")
-        for pattern in patterns:
-            if not any(fnmatchcase(key, header_key(pattern)) for key in keys):
-                raise InputError(f"--column: no column is {pattern!r}. {nearest(pattern, names)}")
-        found = [key for key in keys if any(fnmatchcase(key, header_key(p)) for p in patterns)]
+        found = [key for key in keys if any(_fits(key, one) for one in _patterns(given, keys))]
     elif criterion is None:
         found = [key for key in keys if re.fullmatch(_RATER, key)]
     else:
@@ -61,6 +56,21 @@ def vote_columns(names: tuple[str, ...], criterion: str | None, given: str | Non
     return tuple(pair for pair in pairs if pair[0] not in {comment for _, comment in pairs})
 
 
+def refuse_absent(given: str, names: Collection[str]) -> None:
+    keys = set(map(header_key, names))
+    for pattern in _patterns(given, keys):
+        if not any(_fits(key, pattern) for key in keys):
+            raise InputError(f"--column: no column is {pattern!r}. {nearest(pattern, names)}")
+
+
+def _patterns(given: str, keys: Collection[str]) -> list[str]:
+    return [given] if header_key(given) in keys else given.split(",")
+
+
+def _fits(key: str, pattern: str) -> bool:
+    return bool(re.fullmatch(re.escape(header_key(pattern)).replace(r"\*", ".*"), key))
+
+
 def by_criterion(
     fields: Row, columns: tuple[str, ...], criteria: Sequence[str], given: Mapping[str, str]
 ) -> list[Row | None]:
@@ -72,7 +82,8 @@ def by_criterion(
         fields = fields | {"comment": None}
         found = [vote_columns(columns, n, given.get(normalise(n))) if n else () for n in criteria]
     elif "annotations" in given:
-        found = [vote_columns(columns, None, given["annotations"])]
+        if not (found := [vote_columns(columns, None, given["annotations"])])[0]:
+            return [fields | {"annotations": None}]
     elif not all(is_blank(fields.get(name)) for name in GOLD):
         return [fields]
     else:
@@ -82,7 +93,9 @@ def by_criterion(
         [{"score": fields[name], "comment": text_of(fields, said or "")} for name, said in own]
         for own in found
     )
-    return [fields | NO_VOTES | {"annotations": own} if own else None for own in cells]
+    # The row's own mean stands in for blank votes, unless it could be another criterion's.
+    mean = {} if len(criteria) == 1 else NO_VOTES
+    return [fields | mean | {"annotations": own} if own else None for own in cells]
 
 
 def criterion_for_column(name: str, cells: Iterable[Any], missing: Collection[str]) -> Criterion:

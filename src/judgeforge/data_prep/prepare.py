@@ -16,8 +16,8 @@ from tqdm.auto import tqdm
 from judgeforge.core.config import PrepareConfig
 from judgeforge.core.criterion import Criterion
 from judgeforge.core.errors import InputError
-from judgeforge.core.files import flush, write_json
-from judgeforge.core.folders import locked, staging
+from judgeforge.core.files import write_json
+from judgeforge.core.folders import locked, publish, staging
 from judgeforge.core.prompt import Prompter, template_for
 from judgeforge.core.rating import Rating
 from judgeforge.data_prep.fields import Entry, UnusableRow
@@ -77,7 +77,7 @@ def prepare(
             manifest = account | _write(staged, rated, splits, config, out / "teacher")
             manifest["left_out_rows"] = dict(left_out.rows)
             write_json(staged / MANIFEST, manifest)
-            _move_in(staged, out)
+            publish(staged, out, lambda: _withdraw(out))
         finally:
             shutil.rmtree(staged)
     return manifest
@@ -121,15 +121,10 @@ def _write(
     }
 
 
-def _move_in(staged: Path, out: Path) -> None:
-    files = sorted(staged.iterdir(), key=lambda path: path.name == MANIFEST)
-    for path in files:
-        flush(path)
-    # Until the manifest is whole again, the folder is not taken for prepared data.
+def _withdraw(out: Path) -> None:
+    """Until the manifest is whole again, the folder is not taken for prepared data."""
     write_json(out / MANIFEST, {"format_version": FORMAT_VERSION})
     split_path(out, "ood").unlink(missing_ok=True)
-    for path in files:
-        path.replace(out / path.name)
 
 
 def _marked(entry: Entry, rating: Rating, teacher: str) -> Entry:

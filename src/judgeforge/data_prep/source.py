@@ -68,9 +68,9 @@ class Source:
         """(whether it may be an export, headers to respell, fields to take from other columns)."""
         spelt = {name: self._spellings.get(header_key(name), name) for name in names}
         respelt = {name: right for name, right in spelt.items() if right not in names}
-        present, taken = set(spelt.values()), {}
+        present, taken = {*names, *respelt.values()}, {}
         for field, candidates in self._candidates.items():
-            found = (self._spellings[header_key(name)] for name in candidates)
+            found = (n if n in names else self._spellings[header_key(n)] for n in candidates)
             taken[field] = next((name for name in found if name in present), candidates[0])
         return may_be_export(names), respelt, {f: name for f, name in taken.items() if f != name}
 

@@ -109,6 +109,9 @@ class Table:
     def ratings(self) -> tuple[list[tuple[Entry, Rating]], LeftOut]:
         """The rows that have gold, and an account of the others."""
         self._choice.refuse_unmatched(self.source, self._named_by_rows, False)
+        present = {name for _, row, _ in self._records for name in row} if self._votes_in else ()
+        for columns in self._votes_in.values():
+            layouts.refuse_absent(columns, present)
         rated, left_out = [], LeftOut()
         texts: dict[str, str] = {}
         for number, row, fields in self._records:
@@ -185,8 +188,8 @@ class Table:
         choice = self._choice
         if not by_votes or any(normalise(c.name) == normalise(name) for c in choice.known):
             return find_criterion(name, choice.known)
-        # Only a lone criterion can have its votes in a column of another name.
-        names = [name, *[""] * (len(choice.chosen) > 1)]
+        # Beside other criteria, or a judge's that it may be a slip for, it needs its own column.
+        names = [name, *[""] * (len(choice.chosen) > 1 or bool(choice.known))]
         unnamed = (r for r in self._records if is_blank(r.fields.get("criteria_name")))
         found = (
             layouts.by_criterion(r.fields, tuple(r.row), names, self._votes_in) for r in unnamed

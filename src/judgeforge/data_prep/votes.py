@@ -9,15 +9,13 @@ from typing import Any
 from judgeforge.core.criterion import Criterion, normalise
 from judgeforge.core.rating import Vote
 from judgeforge.core.rubric import descriptions
-from judgeforge.data_prep.fields import UnusableRow, is_blank, structured, text_of
+from judgeforge.data_prep.fields import NO, YES, UnusableRow, is_blank, structured, text_of
 
 NOT_APPLICABLE = -1
 OFF_THE_SCALE = "a vote is off the scale"
-YES = frozenset({"yes", "y", "true", "да", "д", "истина"})
-NO = frozenset({"no", "n", "false", "нет", "н", "ложь"})
 
 _VALUE_KEYS = ("score", "value", "rating", "number", "choices")
-_NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)")
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,3})?")
 # With a space, since a spreadsheet turns `2-3` into the date `2-Mar`.
 _NUMBER_AND_NAME = re.compile(r"([-+]?\d+)(?: [-–—(] ?|[-–—:.)] )[^\W\d]\D*")
 
@@ -76,7 +74,7 @@ def number_in(label: Any) -> float | None:
 
 
 def _score(label: Any, criterion: Criterion) -> float:
-    score = number_in(label)
+    score = label if isinstance(label, bool) and criterion.levels[0] == 0 else number_in(label)
     score = _words(criterion).get(_plain(label)) if score is None else score
     if score is None:
         hint = "if it means no rating, name it with --missing"

@@ -33,8 +33,6 @@ def read_on(path: Path, position: Position) -> tuple[list[bytes], Position]:
         files = _generations(path)
         holders = [file for file in files if _holds(file, position)]
         own = [file for file in holders if file.stat().st_ino == position.inode]
-        if not position.offset and position.modified:  # an empty file is known by its time alone
-            own = [file for file in files if file.stat().st_mtime_ns >= position.modified][:1]
         if not own and not (position.offset and holders):
             if position.offset:
                 logger.warning("%s was rotated, and what was left of the old file is lost.", path)

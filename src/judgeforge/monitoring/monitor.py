@@ -133,6 +133,8 @@ class _Run:
             elif follow:
                 time.sleep(_POLL_SECONDS)
             else:
+                if path.exists() and path.stat().st_size > before.offset:
+                    logger.warning("The last line of %s has no end yet, and was not read.", path)
                 return
 
     def take(self, lines: Sequence[bytes]) -> None:

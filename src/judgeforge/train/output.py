@@ -101,7 +101,7 @@ def _earlier_result(folder: Path, settings: dict[str, Any], overwrite: bool) -> 
 def _differences(file: Path, settings: dict[str, Any]) -> list[str] | None:
     if not file.exists():
         return None
-    saved = read_json(file).get("settings", {})
+    saved = {"harden": []} | read_json(file).get("settings", {})  # older judges do not list it
     return [key for key, value in settings.items() if key in saved and saved[key] != value]
 
 

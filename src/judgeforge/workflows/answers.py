@@ -10,8 +10,8 @@ _MARKS = [
     for pattern in (
         r"\\boxed\s*\{((?:[^{}]|\{[^{}]*\})*)\}",
         r"####(.*)\Z",
-        r"\b(?:answer|ответ)\W{0,2}:[*\s]*+(?!\d+[.)] )(.*)",
-        r"\banswer is\b(.*)\Z",
+        r"\b(?:answer|ответ)\W{0,2}:[*\s]*+(?!1[.)] .*\n\s*2[.)] )(.*)",
+        r"(?:\A|(?<=[.!\n,])|\b(?:so|thus))\W*(?:the )?(?:final |correct )?answer is\b(.*)",
     )
 ]
 _LATEX = (
@@ -29,7 +29,9 @@ _NUMBER = re.compile(
 def number_of(text: str) -> float | None:
     """In the marked answer, or else anywhere: a number that opens it, or the bold or last one."""
     marked = re.sub(r"(?<=\d)([^(\d]*)\([^()]*\)", r"\1", _marked(text)).rpartition("=")[2]
-    bold = " ".join(re.findall(r"\*\*([^*]+)\*\*", marked or text.strip().rpartition("\n")[2]))
+    bold = " ".join(
+        re.findall(r"\*\*(\W{0,2}\d[^*]*)\*\*", marked or text.strip().rpartition("\n")[2])
+    )
     match = _NUMBER.match(marked.lstrip("*:$\\ \t"))
     for part in (bold, marked, _plain(text)):
         match = match or next(reversed(list(_NUMBER.finditer(part))), None)

@@ -46,7 +46,7 @@ WORDS = {
     },
 }
 _VERDICT = re.compile(r"(?:verdict|вердикт)\W*:\W*([^.!\n]*)", re.IGNORECASE)
-_DOUBTS = {"not", "isn't", "partly", "partially", "wrong", "не", "частично", "неверно"}
+_CORRECT = re.compile(r"(?:(?:it|the|answer|is|ответ)\W+)*(?:correct|верно|верен)\b", re.I)
 _CODE = re.compile(r"```(?:python|py)?[ \t]*\n(.*?)(?:```|\Z)", re.DOTALL)
 
 
@@ -88,9 +88,10 @@ def solve(workflow: Workflow, question: str, tools: Tools, run: str = "") -> Sol
 
 
 def _approves(review: str) -> bool:
-    verdict = (_VERDICT.findall(review) or review.splitlines() or [""])[-1].casefold()
-    words = set(re.findall(r"[\w']+", verdict))
-    return bool(words & {"correct", "верно", "верен"}) and not words & _DOUBTS
+    """By how its last verdict begins, or without one, by a last line that says only that."""
+    if verdicts := _VERDICT.findall(review):
+        return bool(_CORRECT.match(verdicts[-1]))
+    return bool(_CORRECT.fullmatch(review.strip().rpartition("\n")[2].strip("*. ")))
 
 
 class _Task:
