@@ -123,7 +123,7 @@ def test_calibration_error_by_hand():
 
 
 def test_intervals_cover_the_truth_though_an_instructions_ratings_move_together(monkeypatch):
-    monkeypatch.setattr("judgeforge.evaluation.intervals.RESAMPLES", 200)
+    monkeypatch.setattr("judgeforge.evaluation.resampling.RESAMPLES", 200)
     truth = by_libraries(sample(999, 3000))["mae"]
     spans = [agreement(sample(seed, 15))["intervals"]["mae"] for seed in range(60)]
     assert 0.87 <= np.mean([low < truth < high for low, high in spans]) < 1
