@@ -1,9 +1,10 @@
-"""Faithfulness by judgeforge and by RAGAS, on the same rows and one vLLM.
+"""Faithfulness by judgeforge and by RAGAS, on the same rows and the same vLLM.
 
-python scripts/benchmark_rag.py ROWS.jsonl JUDGE RAGAS_PYTHON [COUNT]
+python scripts/benchmark_rag.py ROWS.jsonl MERGED_JUDGE RAGAS_PYTHON [COUNT]
 
-RAGAS_PYTHON is the interpreter of an environment that has ragas 0.4. RAGAS gets the judge's base
-model, with decoding held to its JSON schemas. Both sides split the answers themselves.
+RAGAS_PYTHON is the interpreter of an environment that has ragas 0.4.3 and langchain-community
+below 0.4.2. For RAGAS the server is restarted on the judge's base model, and decoding is held to
+its JSON schemas. Both sides split the answers themselves.
 """
 
 import os
@@ -13,7 +14,6 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,7 +33,7 @@ warm_up, *rows = (
 
 
 def ours(url: str, rows: list[RagRow], scratch: Path) -> tuple[float, float]:
-    judge, started = Judge.load(folder, url=url, model="judge"), time.monotonic()
+    judge, started = Judge.load(folder, url=url), time.monotonic()
     found = evaluate_rag(judge, rows, scratch, ["faithfulness"])["metrics"]["faithfulness"]
     return time.monotonic() - started, found["coverage"]
 
@@ -61,20 +61,9 @@ def tokens(url: str) -> list[float]:
     ]
 
 
-serving = [
-    "--enable-prefix-caching",
-    "--block-size",
-    "32",
-    "--max-model-len",
-    "8192",
-    "--enable-lora",
-]
-sides: dict[str, Callable[..., tuple[float, float]]] = {"judgeforge": ours, "RAGAS": ragas}
-with (
-    vllm_server([base, *serving, "--lora-modules", f"judge={folder}"]) as url,
-    tempfile.TemporaryDirectory() as scratch,
-):
-    for name, side in sides.items():
+serving = ["--enable-prefix-caching", "--block-size", "32", "--max-model-len", "8192"]
+for name, side, model in (("judgeforge", ours, folder), ("RAGAS", ragas, base)):
+    with vllm_server([model, *serving]) as url, tempfile.TemporaryDirectory() as scratch:
         side(url, [replace(warm_up, columns=warm_up.columns | {"warm_up": True})], Path(scratch))
         before = tokens(url)
         seconds, coverage = side(url, rows, Path(scratch))

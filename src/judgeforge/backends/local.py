@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -46,7 +47,7 @@ class LocalBackend:
             inner.config.get_text_config(), "max_position_embeddings", None
         )
         self._stop = stop_tokens(renderer, inner.generation_config.eos_token_id)
-        self._lock, self._trunks = threading.Lock(), (Trunk(), Trunk())
+        self._lock, self._trunk = threading.Lock(), Trunk()
 
     def next_logprobs(self, queries: Sequence[Query], advance: Advance) -> list[list[float]]:
         branches = [
@@ -68,9 +69,9 @@ class LocalBackend:
         ordered = in_prefix_order(branches)
         with self._lock:
             if self._lanes and ordered and len(parts := halves(ordered)) == 2:
-                list(self._lanes.map(read, parts, self._trunks))
+                list(self._lanes.map(read, parts, (self._trunk, replace(self._trunk))))
             else:
-                read(ordered, self._trunks[0])
+                read(ordered, self._trunk)
         return results
 
     def generate(

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 MOST_RUNS, PATIENCE = 5, 5
 _PARENTS, _EVEN_SHARE, _SHARPNESS = 4, 0.3, 20
 _FEWEST_IN_FOCUS, _LAP, _ERRORS_BEHIND = 10, 16, 1.0
-_FAILURES_SHOWN = 3
+_FAILURES_SHOWN, _LEAST_ROUND = 3, 0.5
 
 
 class Task(NamedTuple):
@@ -226,9 +226,9 @@ class Search:
 
 
 def _rounds_since_best(state: State) -> float:
-    """One that was cut short counts for the part that it ran."""
-    later = state.nodes[state.best + 1 :]
-    return sum(len(node.results) for node in later) / (state.runs * len(state.focus))
+    """One that was cut short counts for the part that it ran, and at least for a half."""
+    later, whole = state.nodes[state.best + 1 :], state.runs * len(state.focus)
+    return sum(max(_LEAST_ROUND, len(node.results) / whole) for node in later)
 
 
 def _by_task(results: Iterable[Result]) -> dict[int, list[float]]:
