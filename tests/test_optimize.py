@@ -2,7 +2,10 @@
 
 import json
 import re
+import sqlite3
+import threading
 from collections import Counter
+from contextlib import closing
 from random import Random
 
 import numpy as np
@@ -19,11 +22,15 @@ from judgeforge.workflows.search import Task, parent_chances
 
 STEPS = [{"id": "s", "op": "generate", "prompt": "MAGIC"}]
 PROPOSAL = f"```yaml\n{json.dumps({'change': MARKUP, 'steps': STEPS})}\n```"
+DRAWS, LOCK = Counter(), threading.Lock()
 
 
 def model(body, proposal="I do not know."):
     """Right six times in ten, and always when it is told the magic word."""
-    prompt, chance = prompt_of(body), Random(body["seed"])
+    prompt = prompt_of(body)
+    with LOCK:
+        DRAWS[prompt] += 1
+        chance = Random(f"{prompt} {DRAWS[prompt]}")
     if prompt.startswith("Improve"):
         return chat(proposal)
     right = "MAGIC" in prompt or chance.random() < 0.6
@@ -34,6 +41,7 @@ def model(body, proposal="I do not know."):
 
 @pytest.fixture
 def command(tmp_path):
+    DRAWS.clear()
     rows = [{"question": f"Say {n}.", "answer": f"#### {n}"} for n in range(50)]
     return (
         "optimize",
@@ -53,16 +61,17 @@ def test_a_weak_optimiser_still_gets_somewhere_within_the_hard_limit_across_a_ki
         command += ("--llm", server.url, "--max-calls", 600, "--concurrency", 4)
         killer.run(*command)
         result = cli_json(*command)
-        asked = Counter((prompt_of(body), body["seed"]) for body in server.bodies)
-        assert asked.total() <= result["calls"] <= 600
-        assert asked.total() - len(asked) <= 4
+        asked = len(server.bodies)
+        assert asked <= result["calls"] <= 600
+        with closing(sqlite3.connect(tmp_path / "o/replies/calls.sqlite")) as kept:
+            assert asked - kept.execute("SELECT count(*) FROM kept").fetchone()[0] < 4
         assert result["best"] > result["baseline"]
         assert "vote" in [step["op"] for step in result["workflow"]["steps"]]
         assert (result["tasks"]["validation"], result["tasks"]["test"]) == (10, 40)
 
         assert cli_json(*command) == result
         assert "other tasks or settings" in cli(*command, "--seed", 1).stderr
-        assert len(server.bodies) == asked.total()
+        assert len(server.bodies) == asked
 
         saved = tmp_path / "o" / "workflow.yaml"
         new = write_jsonl(tmp_path / "new.jsonl", [{"question": "Say 77."}] * 2)

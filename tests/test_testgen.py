@@ -1,6 +1,7 @@
 """Test questions from a scripted writer, which is also their judge."""
 
 import re
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
@@ -20,6 +21,7 @@ DOCUMENTS = {
     "sub/wasps.md": "Wasps gather nectar from ivy, and wasps build their combs of paper.",
     "menu.txt": "Home | About | Contact | Login | Search | JUNK | Sitemap | Privacy",
 }
+NUMBERS = count()
 
 
 def writer(body):
@@ -30,7 +32,7 @@ def writer(body):
     russian = re.search("[а-я]", prompt)
     if re.search("Answer in|Ответь", prompt):
         return chat("Так сказано." if russian else "It says so.")
-    return chat(f"Вопрос: Почему {body['seed']}?" if russian else f"Sure!\nWhy {body['seed']}?")
+    return chat(f"Вопрос: Почему {next(NUMBERS)}?" if russian else f"Sure!\nWhy {next(NUMBERS)}?")
 
 
 @pytest.fixture
@@ -126,9 +128,6 @@ def test_the_budget_is_hard_across_a_kill_and_a_higher_one_goes_on(command, tmp_
         assert (cli_json(*command, 15)["n"], len(server.bodies)) == (10, spent)
         (tmp_path / "t.jsonl").write_text("mine")
         assert "was edited" in cli(*command, 120).stderr
-    assert (
-        len({(prompt_of(body), body["seed"]) for body in server.bodies}) >= len(server.bodies) - 4
-    )
 
 
 def test_chunks_keep_every_word_within_their_size():

@@ -93,11 +93,10 @@ class Generator:
         key, store = digest([self.model, self._limit, prompt, temperature, draw]), self.budget.store
         if kept := store and store.get(key):
             return Reply(*json.loads(kept))
-        sampling = {"temperature": temperature, "seed": int(key[:7], 16)}
         for attempt in range(_TRIES):
             time.sleep(_FIRST_PAUSE * (2**attempt - 1))
             self.budget.spend()
-            reply = self._backend.sample(prompt, self._limit, sampling)
+            reply = self._backend.sample(prompt, self._limit, temperature)
             if isinstance(reply, Reply) or reply.status != "error":
                 self._failures = 0
                 break

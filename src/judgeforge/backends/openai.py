@@ -117,8 +117,9 @@ class ChatBackend:
                 results[index] = result
         return results
 
-    def sample(self, message: str, limit: int, sampling: dict[str, Any]) -> Reply | Verdict:
-        return self._ask([message], limit, unwatched, sampling)[0]
+    def sample(self, message: str, limit: int, temperature: float) -> Reply | Verdict:
+        """No seed is sent: with one, vLLM's CPU build crashes."""
+        return self._ask([message], limit, unwatched, {"temperature": temperature})[0]
 
     def _ask(
         self, messages: Sequence[str], limit: int, advance: Advance, options: dict[str, Any]

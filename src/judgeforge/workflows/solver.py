@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 from tqdm.auto import tqdm
 
@@ -68,9 +67,9 @@ class Solver:
         self._tools = self._tools_on(None)
         self._tools.refuse_what_is_missing(self.workflow)
 
-    def solve(self, question: str, seed: int | None = None) -> Solution:
+    def solve(self, question: str) -> Solution:
         """A server that keeps failing is a `JudgeforgeError`."""
-        return solve(self.workflow, question, self._tools, str(uuid4() if seed is None else seed))
+        return solve(self.workflow, question, self._tools)
 
     def solve_rows(self, tasks: Sequence[tuple[Task, Row]], out: Path) -> dict[str, Any]:
         """Write each row with its `solution`. A killed run goes on where it was."""
