@@ -137,3 +137,15 @@ def test_chunks_keep_every_word_within_their_size():
     chunks = chunk([("a", text)], 200, load_embedder("tfidf"))
     assert max(len(one.text) for one in chunks) <= 200
     assert re.findall(r"\w", "".join(one.text for one in chunks)) == re.findall(r"\w", text)
+
+
+def test_a_reply_that_runs_on_gives_its_whole_opening(command, tmp_path):
+    def rambling(body):
+        said = writer(body)["choices"][0]["message"]["content"]
+        tail = " Потом ещё и" if re.search("[а-я]", said) else " And then also"
+        return writer(body) if said.isdigit() else chat(said + tail, "length")
+
+    with scripted(rambling) as server:
+        assert cli_json(*command, "--llm", server.url)["n"] == 10
+    ends = {(r["user_input"][-1], r["reference"][-1]) for r in read_jsonl(tmp_path / "t.jsonl")}
+    assert ends == {("?", ".")}

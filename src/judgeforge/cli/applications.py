@@ -165,6 +165,7 @@ def testgen(
     embedder_model: EmbedderModel = None,
     chunk_characters: int = 1500,
     least_quality: Annotated[float, Option(help="For chunks and questions, on 0 to 1.")] = 0.5,
+    least_support: Annotated[float, Option(help="For each sentence of an answer.")] = 0.5,
     seed: int = 0,
     json: o.Json = False,
 ) -> None:
@@ -178,6 +179,7 @@ def testgen(
         shares = {name.replace("-", "_"): x for name, x in o.thresholds("--share", share).items()}
         values = o.given(size=size, shares=shares or None, max_calls=max_calls, seed=seed)
         values |= {"chunk_characters": chunk_characters, "least_quality": least_quality}
+        values["least_support"] = least_support
         result = generate_testset(
             *(documents, writing.server(), out, make_config(TestgenConfig, values, (), "testgen")),
             judge=writing.load_judge(),

@@ -111,6 +111,7 @@ class Writing:
     judge: Annotated[str | None, Option(help="A folder, a hub id or a URL.")] = None
     judge_url: Url = None
     judge_model: Annotated[str | None, Option(help="The judge's name on its server.")] = None
+    template: Annotated[TemplateName | None, Option(help="For a chat model as judge.")] = None
 
     def server(self) -> "Server":
         from judgeforge.generator import Server
@@ -119,7 +120,11 @@ class Writing:
 
     def load_judge(self) -> Judge | None:
         source = self.judge or self.judge_url
-        return Judge.load(source, url=self.judge_url, model=self.judge_model) if source else None
+        return (
+            Judge.load(source, url=self.judge_url, model=self.judge_model, template=self.template)
+            if source
+            else None
+        )
 
 
 def expanded(command: Callable[..., None]) -> Callable[..., None]:

@@ -28,6 +28,7 @@ class Draft:
     generator: Generator
     score: Score
     least_quality: float
+    least_support: float
     chunks: Sequence[Chunk]
     """One, or two for a question that needs both."""
     evolution: str
@@ -52,7 +53,8 @@ class Draft:
         claims = [
             Question(own.language, "supported", question, texts, c) for c in sentences(reference)
         ]
-        if not claims or not all(v.score for v in self._scored(ask(claims, self.score))):
+        support = [verdict.value or 0 for verdict in self._scored(ask(claims, self.score))]
+        if not support or min(support) < self.least_support:
             raise Dropped("an unsupported answer")
         if self._rating(["relevant"], question, reference) < self.least_quality:
             raise Dropped("an evasive answer")
@@ -84,10 +86,12 @@ class Draft:
         return re.sub(r"^\W*(?:question|вопрос)\W*:\W*", "", text, flags=re.I).strip(' "*')
 
     def _write(self, prompt: str, **parts: str) -> str:
-        language = self.chunks[0].language
+        language, draw = self.chunks[0].language, str(self.attempt)
         asked = wordings(language)["prompts"][prompt].format(**parts)
         try:
-            text = self.generator.whole(asked, _TEMPERATURE, str(self.attempt))
+            text = self.generator.whole(asked, _TEMPERATURE, draw) or _opening(
+                self.generator(asked, _TEMPERATURE, draw) or "", prompt == "answer"
+            )
         except CallFailed as error:
             raise Dropped(SERVER_FAILED) from error
         if not text:
@@ -106,6 +110,11 @@ class Draft:
         cases = [Case(instruction, answer, criterion(self.chunks[0].language, key)) for key in keys]
         pairs = zip(cases, self._scored(self.score(cases)), strict=True)
         return fmean(case.criterion.goodness(verdict.value or 0) for case, verdict in pairs)
+
+
+def _opening(cut: str, is_answer: bool) -> str:
+    """Of a reply that ran on to the token limit: its first question, or first whole sentences."""
+    return " ".join(sentences(cut)[:-1][:3]) if is_answer else cut[: cut.find("?") + 1]
 
 
 def _words(text: str) -> set[str]:

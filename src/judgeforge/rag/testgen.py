@@ -46,6 +46,7 @@ class TestgenConfig(Settings):
     max_calls: PositiveInt = 1000
     chunk_characters: int = Field(default=1500, ge=200)
     least_quality: float = Field(default=0.5, ge=0, le=1)
+    least_support: float = Field(default=0.5, gt=0, le=1)
     seed: int = 0
 
     @model_validator(mode="after")
@@ -124,7 +125,13 @@ def _rows(
         used = [own, *near] if evolution == "multi_context" else [own]
         try:
             return Draft(
-                generator, scorers[own.language], config.least_quality, used, evolution, number
+                generator,
+                scorers[own.language],
+                config.least_quality,
+                config.least_support,
+                used,
+                evolution,
+                number,
             ).row()
         except (Dropped, BudgetSpent) as error:
             return str(error) if isinstance(error, Dropped) else _SPENT
