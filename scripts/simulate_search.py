@@ -25,6 +25,7 @@ OFFERED = ("generate", "vote", "debate", "review", "revise", "format")
 CAUGHT, FALSE_ALARM, GARBLED, PERSUADED = 0.6, 0.15, 0.03, 0.6
 STEP_BY_STEP, HINT_MEAN, HINT_SPREAD = 0.3, -0.1, 0.4  # on the log-odds of a right answer
 TRUTH_RUNS = 5
+FIRST_SEED = 200  # the schedule was tuned on lower ones
 
 
 class Model:
@@ -97,7 +98,7 @@ def searched(seed: int, thrifty: bool, tasks: int = 300) -> Outcome:
 
 
 if __name__ == "__main__":
-    seeds = range(int(sys.argv[1]) if sys.argv[1:] else 20)
+    seeds = range(FIRST_SEED, FIRST_SEED + int((sys.argv[1:] or [20])[0]))
     ours, paper = ([searched(seed, thrifty) for seed in seeds] for thrifty in (True, False))
     for name, outcomes in (("judgeforge", ours), ("the paper's schedule", paper)):
         calls, quality, bare = map(fmean, zip(*outcomes, strict=True))
