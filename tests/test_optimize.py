@@ -58,13 +58,13 @@ def test_a_weak_optimiser_still_gets_somewhere_within_the_hard_limit_across_a_ki
 ):
     killer = Killer(model, 100)
     with scripted(killer) as server:
-        command += ("--llm", server.url, "--max-calls", 600, "--concurrency", 4)
+        command += ("--llm", server.url, "--max-calls", 600, "--concurrency", 1)
         killer.run(*command)
         result = cli_json(*command)
         asked = len(server.bodies)
         assert asked <= result["calls"] <= 600
         with closing(sqlite3.connect(tmp_path / "o/replies/calls.sqlite")) as kept:
-            assert asked - kept.execute("SELECT count(*) FROM kept").fetchone()[0] < 4
+            assert asked - kept.execute("SELECT count(*) FROM kept").fetchone()[0] <= 1
         assert result["best"] > result["baseline"]
         assert "vote" in [step["op"] for step in result["workflow"]["steps"]]
         assert (result["tasks"]["validation"], result["tasks"]["test"]) == (10, 40)
@@ -122,6 +122,7 @@ def test_a_judge_is_the_objective_and_picks_without_seeing_the_reference(command
 
     with scripted(model) as server, scripted(judge) as judging:
         options = ("--llm", server.url, "--max-calls", 300, "--rounds", 1, "--limit", 25)
+        options += ("--concurrency", 1)  # so that the draws fall the same way each time
         assert "needs a --judge" in cli(*command[:-1], "judge", *options).stderr
         result = cli_json(*command[:-1], "judge", *options, "--judge", judging.url)
     assert [step["op"] for step in result["workflow"]["steps"]] == ["generate", "select"]
