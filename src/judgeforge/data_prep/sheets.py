@@ -108,7 +108,10 @@ def workbook_rows(path: Path, config: ReadConfig, expected: Collection[str]) -> 
             chosen = [
                 name for name in names if header_key(name) == header_key(config.sheet or name)
             ]
-            sheets = {name: _cells(book.get_sheet_by_name(name)) for name in chosen}
+            sheets = {
+                name: _cells(book.get_sheet_by_name(name, load_merged_cells=True))
+                for name in chosen
+            }
     except CalamineError as error:
         raise InputError(f"{path}: cannot be read as a workbook: {error}") from error
     fitting = [

@@ -91,14 +91,10 @@ def _means(rows: Iterable[Sequence[Entry]], config: ReadConfig) -> dict[Case, fl
     votes = defaultdict[Case, list[float]](list)
     for entry, *others in rows:
         named = normalise(text_of(entry.fields, "criteria_name"))
-        is_its_own = not others and named in ("", normalise(entry.case.criterion.name))
-        with suppress(UnusableRow):
-            cast = (
-                ()
-                if not is_its_own
-                else votes_of(entry.fields, entry.case.criterion, config.missing)
-            )
-            votes[entry.case] += [vote.score for vote in cast]
+        if not others and named in ("", normalise(entry.case.criterion.name)):
+            with suppress(UnusableRow):
+                cast = votes_of(entry.fields, entry.case.criterion, config.missing)
+                votes[entry.case] += [vote.score for vote in cast]
     return {case: fmean(scores) for case, scores in votes.items() if scores}
 
 

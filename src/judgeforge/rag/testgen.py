@@ -58,9 +58,10 @@ class TestgenConfig(Settings):
     def slots(self) -> list[str]:
         """Each row's evolution, dealt so that any beginning has about the right shares."""
         shares: dict[Any, float] = {"simple": max(0, 1 - sum(self.shares.values())), **self.shares}
-        dealt: list[str] = []
+        dealt, counts = list[str](), Counter[str]()
         for _ in range(self.size):
-            dealt.append(max(shares, key=lambda name: shares[name] / (dealt.count(name) + 0.5)))
+            dealt.append(max(shares, key=lambda name: shares[name] / (counts[name] + 0.5)))
+            counts[dealt[-1]] += 1
         return dealt
 
 
