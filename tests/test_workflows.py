@@ -5,10 +5,11 @@ import socket
 
 import pytest
 import yaml
+from support.rows import ROOT
 
 from judgeforge import InputError
 from judgeforge.core.config import make_config
-from judgeforge.workflows import Workflow, sandbox
+from judgeforge.workflows import Workflow, load_workflow, sandbox
 from judgeforge.workflows.answers import number_of, same_words, word_f1
 from judgeforge.workflows.engine import Tools, solve
 from judgeforge.workflows.moves import moves
@@ -136,6 +137,7 @@ def test_a_loop_reviews_the_revision_and_is_bounded():
         ("Answer:\n42. It took 3 steps", 42),
         ("The answer is 18.\nCheck: 9*2 over 3 days", 18),
         ("**Step 1** gives 42", 42),
+        ("1.2E+03", 1200),
         ("none", None),
     ],
 )
@@ -208,3 +210,10 @@ def test_without_bubblewrap_programs_are_refused(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(InputError, match="bubblewrap"):
         sandbox.require_sandbox()
+
+
+def test_the_manuals_workflow_opens_and_runs(tmp_path):
+    manual = (ROOT / "docs" / "workflows.md").read_text("utf-8")
+    (tmp_path / "w.yaml").write_text(manual.split("```yaml\n")[1].partition("```")[0])
+    tools = Tools(lambda prompt, *_: "Verdict: correct" if "Proposed" in prompt else "7")
+    assert solve(load_workflow(tmp_path / "w.yaml"), "Q?", tools) == ("7", 4)

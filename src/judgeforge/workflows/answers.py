@@ -22,7 +22,7 @@ _LATEX = (
 _NUMBER = re.compile(
     r"(?P<sign>(?<![\w)])[-−–]\$?)?"
     r"(?P<whole>[1-9]\d{0,2}(?:[, \u00a0\u202f]\d{3}(?!\d))+|\d{1,30}|(?<![\w.])(?=\.\d))"
-    r"(?:[.,](?P<part>\d{1,30})|/(?P<over>[1-9]\d{0,30}))?"
+    r"(?:[.,](?P<part>\d{1,30})|/(?P<over>[1-9]\d{0,30}))?(?P<power>[eE][-+]?\d\d?\b)?"
 )
 
 
@@ -38,7 +38,7 @@ def number_of(text: str) -> float | None:
     if match is None:
         return None
     whole = re.sub(r"\D", "", match["whole"]) or "0"
-    value = float(f"{whole}.{match['part'] or 0}") / int(match["over"] or 1)
+    value = float(f"{whole}.{match['part'] or 0}{match['power'] or ''}") / int(match["over"] or 1)
     return -value if match["sign"] else value
 
 
