@@ -35,9 +35,14 @@ def shipped_criteria(path: Path, language: Language) -> dict[str, Criterion]:
 
 def builtin_named(name: str) -> Criterion | None:
     """A key or an English name gives the English criterion, and a Russian name the Russian."""
+    return _builtin_by_name().get(normalise(name))
+
+
+@cache
+def _builtin_by_name() -> dict[str, Criterion]:
     both = [*builtin_criteria("en").values(), *builtin_criteria("ru").values()]
     by_name = {normalise(criterion.name): criterion for criterion in both}
-    return (by_name | builtin_criteria("en")).get(normalise(name))
+    return by_name | builtin_criteria("en")
 
 
 def find_criterion(name: str, own: Sequence[Criterion]) -> Criterion:

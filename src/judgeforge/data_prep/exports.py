@@ -7,12 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from judgeforge.data_prep.fields import Row, header_key, structured
+from judgeforge.data_prep.fields import UNSUBMITTED, Row, header_key, structured
 
 Responses = dict[Any, dict[str, Any]]
 """Each person's values, by question."""
 
-_UNSUBMITTED = ("draft", "discarded")
 _VALUES = ("rating", "number", "choices", "text")
 
 
@@ -70,7 +69,7 @@ def _argilla(by_question: Mapping[str, Any]) -> Responses:
     people: Responses = defaultdict(dict)
     for question, responses in by_question.items():
         for number, response in enumerate(responses or ()):
-            if response.get("status") not in _UNSUBMITTED:
+            if response.get("status") not in UNSUBMITTED:
                 people[response.get("user_id", number)][question] = response["value"]
     return people
 

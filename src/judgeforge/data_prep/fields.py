@@ -21,6 +21,7 @@ Rows = Iterator[tuple[int, Row]]
 """Each with its number in the file."""
 
 MAX_FIELD_CHARACTERS = 2_000_000
+UNSUBMITTED = ("draft", "discarded")
 YES = frozenset({"yes", "y", "true", "да", "д", "истина"})
 NO = frozenset({"no", "n", "false", "нет", "н", "ложь"})
 _TRUTH = dict.fromkeys({*YES, "1"}, True) | dict.fromkeys({*NO, "0"}, False)

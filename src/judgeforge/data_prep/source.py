@@ -24,7 +24,7 @@ class Record(NamedTuple):
 class Source:
     """Can be read more than once, so a file is checked before a model loads and never held whole.
 
-    `fields` maps each field to its other usual names. `more` are columns of no fixed name.
+    `fields` maps each field to its other usual names.
     """
 
     def __init__(
@@ -33,7 +33,6 @@ class Source:
         config: ReadConfig,
         fields: Mapping[str, Sequence[str]],
         required: Iterable[str],
-        more: Iterable[str] = (),
     ) -> None:
         for field in config.columns:
             if field not in fields:
@@ -43,7 +42,7 @@ class Source:
             field: [config.columns[field]] if field in config.columns else [field, *others]
             for field, others in fields.items()
         }
-        names = [*more, *(name for names in self._candidates.values() for name in names)]
+        names = [name for names in self._candidates.values() for name in names]
         self._spellings = {header_key(name): name for name in names}
 
     def __iter__(self) -> Iterator[Record]:

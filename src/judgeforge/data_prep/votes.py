@@ -9,7 +9,15 @@ from typing import Any
 from judgeforge.core.criterion import Criterion, normalise
 from judgeforge.core.rating import Vote
 from judgeforge.core.rubric import descriptions
-from judgeforge.data_prep.fields import NO, YES, UnusableRow, is_blank, structured, text_of
+from judgeforge.data_prep.fields import (
+    NO,
+    UNSUBMITTED,
+    YES,
+    UnusableRow,
+    is_blank,
+    structured,
+    text_of,
+)
 
 NOT_APPLICABLE = -1
 OFF_THE_SCALE = "a vote is off the scale"
@@ -55,7 +63,7 @@ def labels_in(cell: Any, missing: Collection[str], comment: str = "") -> Iterato
         if isinstance(cell.get("comment"), list) and isinstance(cell[key], list):  # by column
             for label, said in zip(cell[key], cell["comment"], strict=False):
                 yield from labels_in(label, missing, said or "")
-        elif cell.get("status") not in ("draft", "discarded"):
+        elif cell.get("status") not in UNSUBMITTED:
             yield from labels_in(cell[key], missing, text_of(cell, "comment") or comment)
     elif not is_blank(cell) and not (missing and _plain(cell) in map(_plain, missing)):
         yield cell, comment
