@@ -3,7 +3,8 @@ import re
 
 import pytest
 import torch
-from datasets import load_dataset
+from datasets import Dataset, load_dataset
+from peft import LoraConfig
 from safetensors.torch import load_file
 from scipy.special import logit
 from support.rows import USEFUL, cli, cli_json, read_jsonl, row, write_jsonl
@@ -22,6 +23,7 @@ from judgeforge.train import train_sft
 from judgeforge.train.branches import BranchMaker
 from judgeforge.train.loss import row_loss
 from judgeforge.train.sft_trainer import TreeSftTrainer
+from judgeforge.train.stepping import LeanSteps
 from judgeforge.trees.packing import lay_out
 
 
@@ -52,6 +54,34 @@ def test_a_stock_trainer_accepts_the_chat_samples(base, data, tmp_path):
     reply = samples[0]["completion"][0]["content"]
     assert trainer.processing_class.decode(supervised).startswith(reply + "<|im_end|>")
     assert trainer.train().global_step == 1
+
+
+def test_lean_steps_train_the_weights_that_a_stock_trainer_does(base, tmp_path):
+    """Dropout shows the mode, and a plain descent with a low ceiling shows the clipping."""
+
+    class Lean(LeanSteps, SFTTrainer):
+        pass
+
+    def trained_by(kind):
+        config = SFTConfig(
+            tmp_path,
+            **{"max_steps": 3, "per_device_train_batch_size": 2, "gradient_accumulation_steps": 2},
+            **{"optim": "sgd", "learning_rate": 1.0, "max_grad_norm": 0.1},
+            **{"eval_strategy": "steps", "eval_steps": 1, "save_strategy": "no"},
+            **{"use_cpu": True, "bf16": False},
+        )
+        texts = Dataset.from_dict({"text": [f"Hello {n}, " * (n + 1) for n in range(8)]})
+        torch.manual_seed(0)
+        lora = LoraConfig(target_modules="all-linear", lora_dropout=0.3, task_type="CAUSAL_LM")
+        trainer = kind(str(base), config, train_dataset=texts, eval_dataset=texts, peft_config=lora)
+        trainer.train()
+        logs = trainer.state.log_history
+        weights = [p for p in trainer.model.parameters() if p.requires_grad]
+        return weights, [entry["eval_loss"] for entry in logs if "eval_loss" in entry]
+
+    expected = trained_by(SFTTrainer)
+    assert len(set(expected[1])) == 3
+    torch.testing.assert_close(trained_by(Lean), expected, atol=1e-6, rtol=0)
 
 
 def test_one_step_is_the_same_shared_flat_or_accumulated(base, tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import copy
 import random
 
+import numpy as np
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
@@ -13,7 +14,7 @@ from judgeforge.backends.cpu import tune_for_inference
 from judgeforge.core.tokens import as_tokens
 from judgeforge.train.lora import fuse_lora
 from judgeforge.train.loss import row_loss
-from judgeforge.trees import attention, flex, forward, onednn
+from judgeforge.trees import attention, flex, head, onednn
 from judgeforge.trees.compiling import compile_layers
 from judgeforge.trees.forward import read_row
 from judgeforge.trees.generation import generate
@@ -24,9 +25,9 @@ from judgeforge.trees.streaming import Trunk
 SHARING = ["llama", "qwen3", "qwen3-sliding", "qwen3.5"]
 
 
-def with_lora(architecture):
-    lora = LoraConfig(r=4, lora_alpha=8, target_modules="all-linear", init_lora_weights=False)
-    return get_peft_model(tiny_model(architecture), lora)
+def with_lora(architecture, **settings):
+    usual = {"r": 4, "lora_alpha": 8, "target_modules": "all-linear", "init_lora_weights": False}
+    return get_peft_model(tiny_model(architecture), LoraConfig(**usual | settings))
 
 
 def samples(seed=0):
@@ -90,7 +91,7 @@ def test_a_trees_loss_and_lora_gradients_equal_the_flat_ones(architecture, kerne
 
 @pytest.mark.parametrize("architecture", ["qwen3", "qwen3.5"])
 def test_they_do_with_every_way_of_saving_memory(architecture, monkeypatch):
-    monkeypatch.setattr(forward, "LOGITS_AT_ONCE", 768 * 7)
+    monkeypatch.setattr(head, "LOGITS_AT_ONCE", 768 * 7)
     monkeypatch.setattr(attention, "KEPT_KEYS", 0)
     plain = with_lora(architecture)
     model = ready(plain).train()
@@ -98,11 +99,61 @@ def test_they_do_with_every_way_of_saving_memory(architecture, monkeypatch):
     assert_equals_plain(plain, model, "matmul")
 
 
-def test_they_do_with_compiled_layers():
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"target_modules": ["q_proj", "v_proj", "up_proj"]},
+        {"rank_pattern": {"k_proj": 2, "up_proj": 7}, "alpha_pattern": {"q_proj": 3}},
+        {"target_modules": ["q_proj", "lm_head"]},
+        {"modules_to_save": ["lm_head"]},
+    ],
+    ids=["some layers", "mixed ranks", "an adapted head", "a trained head"],
+)
+def test_they_do_with_an_adapter_made_elsewhere(settings, monkeypatch):
+    monkeypatch.setattr(head, "LOGITS_AT_ONCE", 768 * 7)
+    plain = with_lora("llama", **settings)
+    assert_equals_plain(plain, ready(plain), "sdpa")
+
+
+def test_an_adapters_dropout_is_still_applied():
+    plain = with_lora("qwen3", lora_dropout=0.5).eval()
+    model, row = ready(plain), row_of(samples())
+    assert row_loss(model, row, "sdpa") != row_loss(model.train(), row, "sdpa")
+
+
+def test_layers_that_usually_share_an_input_may_be_given_different_ones():
     plain = with_lora("qwen3")
-    model = ready(plain)
+    expected, actual = (m.get_base_model().model.layers[0].self_attn for m in (plain, ready(plain)))
+    for name in ("q_proj", "k_proj", "v_proj", "k_proj"):
+        inputs = torch.randn(1, 5, plain.config.hidden_size)
+        torch.testing.assert_close(getattr(actual, name)(inputs), getattr(expected, name)(inputs))
+
+
+@pytest.mark.parametrize("checkpointing", [False, True])
+def test_they_do_with_compiled_layers(checkpointing):
+    plain = with_lora("qwen3")
+    model = ready(plain).train()
     assert compile_layers(model, "sdpa")
+    if checkpointing:
+        model.activation_checkpointing_enable()
     assert_equals_plain(plain, model, "sdpa")
+
+
+@pytest.mark.parametrize("temperature", [1.0, 0.7])
+def test_the_gradient_of_a_near_certain_token_survives_bfloat16(temperature):
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(64, 500, bias=False).bfloat16().requires_grad_(False)
+    targets = as_tokens(range(20))
+    states = (40 * temperature * layer.weight[:20]).requires_grad_()
+    reads = head.read_states(layer, states, np.arange(20), targets, head.Scale(temperature))
+    exact = states.detach().double().requires_grad_()
+    expected = (exact @ layer.weight.double().T / temperature).log_softmax(-1).diagonal()
+    assert expected.exp().median() > 0.99
+    (got,), (wanted,) = (
+        torch.autograd.grad(*pair)
+        for pair in ((reads.logprobs.sum(), states), (expected.sum(), exact))
+    )
+    assert ((got - wanted).norm(dim=1) / wanted.norm(dim=1)).max() < 0.05
 
 
 def test_they_do_in_bfloat16_to_within_its_rounding():

@@ -10,16 +10,18 @@ from trl.trainer.utils import split_tensor_dict
 
 from judgeforge.core.errors import JudgeforgeError
 from judgeforge.core.tokens import Tokens, as_tokens
+from judgeforge.train.stepping import LeanSteps
 from judgeforge.trees.attention import Kernel
 from judgeforge.trees.forward import read_row
 from judgeforge.trees.generation import generate
+from judgeforge.trees.head import Scale
 from judgeforge.trees.packing import continuation, in_prefix_order, lay_out
 
 # The mean gap between vLLM's log-probabilities and the trainer's. bfloat16 stays well below it.
 MAX_SAMPLER_GAP = 0.25
 
 
-class TreeGrpoTrainer(GRPOTrainer):
+class TreeGrpoTrainer(LeanSteps, GRPOTrainer):
     """Takes text prompts, and `encode` to tokenize them. Sampling is by temperature alone."""
 
     def __init__(
@@ -95,7 +97,7 @@ class TreeGrpoTrainer(GRPOTrainer):
             row = lay_out(in_prefix_order(branches[start : start + step]))
             with self.accelerator.autocast():
                 reads = read_row(
-                    model, row, self.kernel, temperature=self.temperature, entropy=compute_entropy
+                    model, row, self.kernel, scale=Scale(self.temperature, compute_entropy)
                 )
             parts = torch.stack(reads).split(row.read_counts, dim=1)
             for index, values in zip(row.tags, parts, strict=True):

@@ -11,7 +11,8 @@ from torch.nn.functional import softplus
 from judgeforge.core.rating import Rating
 from judgeforge.evaluation.metrics import numbered
 from judgeforge.trees.attention import Kernel
-from judgeforge.trees.forward import on_device, read_row
+from judgeforge.trees.forward import read_row
+from judgeforge.trees.head import on_device
 from judgeforge.trees.packing import Row
 
 

@@ -10,6 +10,7 @@ from trl import SFTConfig, SFTTrainer
 
 from judgeforge.train import processes
 from judgeforge.train.budget import UNBOUNDED_STEPS, Budget
+from judgeforge.train.stepping import LeanSteps
 from judgeforge.train.trl_common import OnBudget, on_one_device
 from judgeforge.trees.packing import Row, lay_out
 
@@ -17,7 +18,7 @@ from judgeforge.trees.packing import Row, lay_out
 _VALIDATION_SHARE = 0.25
 
 
-class TreeSftTrainer(OnBudget, SFTTrainer):
+class TreeSftTrainer(OnBudget, LeanSteps, SFTTrainer):
     loss_is_scaled_for_ga = True
     control: Any
 

@@ -45,6 +45,7 @@ def trainer_arguments(
         "seed": trainee.config.seed,
         "report_to": [name for name in trainee.config.report_to if name != "none"],
         "logging_steps": 5,
+        "logging_nan_inf_filter": False,  # it hides a failed loss, and waits for each row's
         "save_steps": UNBOUNDED_STEPS,  # the budget says when
         "save_total_limit": 2,
         "remove_unused_columns": False,

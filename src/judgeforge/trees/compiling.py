@@ -47,7 +47,8 @@ def _compiled_for_gradients(kind: Any) -> Any:
     Validation and generation are too short, and too varied, to pay for compiling.
     """
     plain = kind.forward
-    compiled = torch.compile(plain, dynamic=True)
+    # Inductor's patterns would turn each of LoRA's sums into an addmm, which starts with a copy.
+    compiled = torch.compile(plain, dynamic=True, options={"pattern_matcher": False})
 
     def forward(*args: Any, **kwargs: Any) -> Any:
         return (compiled if torch.is_grad_enabled() else plain)(*args, **kwargs)

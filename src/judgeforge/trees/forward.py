@@ -1,43 +1,28 @@
 """The forward pass that SFT, GRPO and scoring share: a row in, log-probabilities out."""
 
-from dataclasses import dataclass
-from functools import partial, wraps
+from functools import wraps
 from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
-from torch.utils.checkpoint import checkpoint
 
-from judgeforge.core.tokens import Tokens
 from judgeforge.trees import flex
 from judgeforge.trees.attention import IMPLEMENTATION, Attend, Kernel, TreeAttention
-from judgeforge.trees.packing import Indices, Row
+from judgeforge.trees.head import Reads, Scale, on_device, read_logits, read_states
+from judgeforge.trees.packing import Row
 from judgeforge.trees.recurrent import Forks, fork_recurrent_layers
 from judgeforge.trees.streaming import Trunk, in_slices
 
-# The most logits held at once. Beyond it they are made in chunks, and again for the backward pass.
-LOGITS_AT_ONCE = 2**26
 
-
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """How to read a row. With no kernel, each branch runs alone through the model's own code."""
 
     kernel: Kernel | None
-    temperature: float = 1.0
-    entropy: bool = False
+    scale: Scale = Scale()
     trunk: Trunk | None = None
-
-
-class Reads(NamedTuple):
-    """One value for each of a row's reads."""
-
-    logprobs: Tensor
-    entropies: Tensor
 
 
 def causal_lm(model: Any) -> Any:
@@ -94,12 +79,6 @@ def hidden_states(
     return output.last_hidden_state[0]
 
 
-def on_device(array: NDArray[Any], device: torch.device) -> Tensor:
-    """As indices or as float32, without waiting for what the device is doing."""
-    dtype = torch.float32 if array.dtype.kind == "f" else torch.long
-    return torch.from_numpy(array).to(device, dtype, non_blocking=True)
-
-
 def is_recurrent(model: Any) -> bool:
     config = causal_lm(model).config.get_text_config()
     return "linear_attention" in (getattr(config, "layer_types", None) or ())
@@ -133,22 +112,9 @@ def _row_states(model: Any, row: Row, reading: Reading, nodes: Tensor) -> Tensor
 
 def _read_tree(model: Any, row: Row, reading: Reading) -> Reads:
     # A fork predicts several tokens, but is projected onto the vocabulary once.
-    device, head = model.device, model.get_output_embeddings()
-    nodes, node_of_read = np.unique(row.sources, return_inverse=True)
-    hidden = _row_states(model, row, reading, on_device(nodes, device))
-    chunk = max(1, LOGITS_AT_ONCE // head.weight.shape[0])
-
-    def project(states: Tensor, reads: Indices) -> tuple[Tensor, ...]:
-        index = node_of_read[reads] % chunk
-        return tuple(_read_logits(head(states), index, row.targets[reads], reading))
-
-    recompute = len(nodes) > chunk and torch.is_grad_enabled()
-    run = partial(checkpoint, project, use_reentrant=False) if recompute else project
-    chunks = hidden.split(chunk)
-    order = [np.flatnonzero(node_of_read // chunk == number) for number in range(len(chunks))]
-    parts = [run(states, reads) for states, reads in zip(chunks, order, strict=True)]
-    restore = on_device(np.argsort(np.concatenate(order)), device)
-    return Reads(*(torch.cat(values)[restore] for values in zip(*parts, strict=True)))
+    nodes, index = np.unique(row.sources, return_inverse=True)
+    states = _row_states(model, row, reading, on_device(nodes, model.device))
+    return read_states(model.get_output_embeddings(), states, index, row.targets, reading.scale)
 
 
 def _read_flat(forward: Any, row: Row, device: torch.device, reading: Reading) -> Reads:
@@ -160,17 +126,5 @@ def _read_flat(forward: Any, row: Row, device: torch.device, reading: Reading) -
             use_cache=False,
             logits_to_keep=on_device(at, device),
         ).logits[0]
-        parts.append(_read_logits(logits, index, branch.targets, reading))
+        parts.append(read_logits(logits, index, branch.targets, reading.scale))
     return Reads(*(torch.cat(values) for values in zip(*parts, strict=True)))
-
-
-def _read_logits(logits: Tensor, index: Indices, targets: Tokens, reading: Reading) -> Reads:
-    if reading.temperature != 1.0:
-        logits = logits.float() / reading.temperature
-    logprobs = logits.log_softmax(-1, dtype=torch.float32)
-    entropies = logprobs.new_zeros(len(logprobs))
-    if reading.entropy:
-        with torch.no_grad():
-            entropies = -(logprobs.exp() * logprobs).sum(-1)
-    rows, columns = on_device(index, logits.device), on_device(targets, logits.device)
-    return Reads(logprobs[rows, columns], entropies[rows])
