@@ -55,6 +55,36 @@ def test_each_line_is_scored_once_across_restarts_and_rotations(watch, tmp_path,
     assert seen(tmp_path) == list(range(9))
 
 
+def test_lines_that_a_slow_writer_adds_to_a_rotated_file_are_scored_once(watch, tmp_path):
+    log = tmp_path / "log"
+    append(log, [0])
+    watch()
+    log.rename(tmp_path / "log.1")
+    append(log, [1])
+    watch()
+    append(tmp_path / "log.1", [2])
+    watch()
+    append(log, [4])
+    (tmp_path / "log.1").rename(tmp_path / "log.2")
+    log.rename(tmp_path / "log.1")
+    append(log, [5])
+    time.sleep(0.02)
+    append(tmp_path / "log.2", [3])  # the oldest file is now the last one written to
+    watch()
+    assert seen(tmp_path) == list(range(6))
+
+
+def test_a_state_without_rotated_files_opens(watch, tmp_path):
+    append(tmp_path / "log", [0])
+    watch()
+    state = json.loads((tmp_path / "m" / "state.json").read_text())
+    del state["behind"]
+    (tmp_path / "m" / "state.json").write_text(json.dumps(state))
+    append(tmp_path / "log", [1])
+    watch()
+    assert seen(tmp_path) == [0, 1]
+
+
 def test_a_kill_loses_and_repeats_no_line(tmp_path):
     append(tmp_path / "log", range(300))
     killer = Killer(echo, 280)

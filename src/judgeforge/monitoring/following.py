@@ -27,23 +27,46 @@ class Position(NamedTuple):
     modified: int = 0
 
 
-def read_on(path: Path, position: Position) -> tuple[list[bytes], Position]:
-    """The next whole lines, and the position after them. A rotated file is finished first."""
+class Bookmark(NamedTuple):
+    position: Position = Position()
+    behind: tuple[Position, ...] = ()
+    """The ends of rotated files, to which a writer that has not reopened the log still adds."""
+
+
+def read_on(path: Path, mark: Bookmark) -> tuple[list[bytes], Bookmark]:
+    """The next whole lines, and the bookmark after them. A rotated file is finished first."""
     with suppress(FileNotFoundError):  # caught in the middle of a rotation
         files = _generations(path)
-        holders = [file for file in files if _holds(file, position)]
-        own = [file for file in holders if file.stat().st_ino == position.inode]
-        if not own and not (position.offset and holders):
-            if position.offset:
-                logger.warning("%s was rotated, and what was left of the old file is lost.", path)
-            newer = (f for f in files if 0 < position.modified < f.stat().st_mtime_ns)
-            return _lines(next(newer, path), 0)
-        current = (own or holders)[-1]
-        lines, after = _lines(current, position.offset)
-        # The writer may keep to the old file until it has written to the new one.
-        later = [file for file in files[files.index(current) + 1 :] if file.stat().st_size]
-        return _lines(later[0], 0) if later and not lines else (lines, after)
-    return [], position
+        rotated = {file.stat().st_ino: file for file in files if file != path}
+        found = ((rotated.get(end.inode), end) for end in mark.behind)
+        behind = {file: end for file, end in found if file and _holds(file, end)}
+        for file, end in behind.items():
+            lines, behind[file] = _lines(file, end.offset)
+            if lines:
+                return lines, Bookmark(mark.position, tuple(behind.values()))
+        ahead = [file for file in files if file not in behind]
+        return _read_ahead(path, ahead, Bookmark(mark.position, tuple(behind.values())))
+    return [], mark
+
+
+def _read_ahead(path: Path, files: list[Path], mark: Bookmark) -> tuple[list[bytes], Bookmark]:
+    position, behind = mark
+    holders = [file for file in files if _holds(file, position)]
+    own = [file for file in holders if file.stat().st_ino == position.inode]
+    if not own and not (position.offset and holders):
+        if position.offset:
+            logger.warning("%s was rotated, and what was left of the old file is lost.", path)
+        newer = (f for f in files if 0 < position.modified < f.stat().st_mtime_ns)
+        lines, after = _lines(next(newer, path), 0)
+        return lines, Bookmark(after, behind)
+    current = (own or holders)[-1]
+    lines, after = _lines(current, position.offset)
+    # The writer may keep to the old file until it has written to the new one.
+    later = [file for file in files[files.index(current) + 1 :] if file.stat().st_size]
+    if later and not lines:
+        behind = (*behind, after)
+        lines, after = _lines(later[0], 0)
+    return lines, Bookmark(after, behind)
 
 
 def _generations(path: Path) -> list[Path]:

@@ -25,7 +25,7 @@ from judgeforge.core.verdict import Mode
 from judgeforge.data_prep.fields import Entry, case_of
 from judgeforge.evaluation.scoring import refuse_to_replace, verdict_row
 from judgeforge.judge import Judge
-from judgeforge.monitoring.following import Position, read_on, standard_input
+from judgeforge.monitoring.following import Bookmark, Position, read_on, standard_input
 from judgeforge.monitoring.windows import Windows
 
 logger = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ class _Run:
         self._identity = digest(
             [judge.record.model_dump(mode="json"), self._mode, asked, log and str(log.absolute())]
         )
-        self._position = Position()
+        self._mark = Bookmark()
         self._windows = Windows({name: [] for name in self._names.values()})
         if (out / _STATE).exists():
             self._restore(read_json(out / _STATE))
@@ -108,7 +108,9 @@ class _Run:
             raise InputError(
                 f"{self._out} is for another log, judge or other criteria. Choose another --out."
             )
-        self._position, self._windows = Position(*state["position"]), Windows(**state["windows"])
+        behind = tuple(Position(*end) for end in state.get("behind", ()))
+        self._mark = Bookmark(Position(*state["position"]), behind)
+        self._windows = Windows(**state["windows"])
         for name, size in state["sizes"].items():
             if (self._out / name).exists() and (self._out / name).stat().st_size > size:
                 os.truncate(self._out / name, size)
@@ -126,14 +128,14 @@ class _Run:
 
     def read(self, path: Path, follow: bool) -> Iterator[list[bytes]]:
         while True:
-            before = self._position
-            lines, self._position = read_on(path, before)
-            if lines or self._position != before:
+            before = self._mark
+            lines, self._mark = read_on(path, before)
+            if lines or self._mark != before:
                 yield lines
             elif follow:
                 time.sleep(_POLL_SECONDS)
             else:
-                if path.exists() and path.stat().st_size > before.offset:
+                if path.exists() and path.stat().st_size > before.position.offset:
                     logger.warning("The last line of %s has no end yet, and was not read.", path)
                 return
 
@@ -185,7 +187,7 @@ class _Run:
                 with path.open("a", encoding="utf-8", errors="replace") as file:
                     file.writelines(map(json_line, values))
             sizes[name] = path.stat().st_size if path.exists() else 0
-        now = {"position": self._position, "sizes": sizes, "windows": asdict(self._windows)}
+        now = self._mark._asdict() | {"sizes": sizes, "windows": asdict(self._windows)}
         write_json(self._out / _STATE, state | now)
         write_to_textfile(str(self._out / "metrics.prom"), self.registry)
 
