@@ -62,6 +62,19 @@ def test_any_separator_and_encoding_with_a_title_and_loose_headers(tmp_path, del
     assert ratings(write_csv(tmp_path / "r.csv", rows, delimiter, encoding)) == CLEAN
 
 
+@pytest.mark.parametrize("label", ["Total", "ИТОГО:", " average "])
+def test_a_row_of_totals_is_no_rating_but_a_task_of_that_name_is(tmp_path, caplog, label):
+    caplog.set_level("INFO")
+    rows = [["instruction", "answer", "Fluency"], ["Hi", "Hello", 3], [label, "42", 1]]
+    path = write_csv(tmp_path / "r.csv", [*rows, [], [label, "", "2,0"], ["Mean", "", 2]], ";")
+    (tmp_path / "c.yaml").write_text("{name: Fluency, rubric: {1: Poor, 2: Fair, 3: Good}}")
+    assert ratings(path, criteria=[str(tmp_path / "c.yaml")]) == [
+        ("Hi", "Hello", "Fluency", [3]),
+        (label, "42", "Fluency", [1]),
+    ]
+    assert caplog.text.count("row 5 sums up the others") == 1
+
+
 def test_a_character_across_the_end_of_the_sniffed_bytes_does_no_harm(tmp_path):
     for encoding in ("utf-8", "utf-16"):
         rows = [["ж" * 3001, "я", "Польза", RUBRIC, 1]] * 400
