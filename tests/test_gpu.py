@@ -5,8 +5,7 @@ import copy
 import pytest
 import torch
 from support.rows import ROOT, cli_json
-from support.tiny import tiny_model
-from test_trees import SHARING, gradients, plain_loss, row_of, samples, with_lora
+from test_trees import SHARING, gradients, plain_loss, row_of, samples, with_a_long_trunk, with_lora
 
 from judgeforge.core.tokens import as_tokens
 from judgeforge.train.lora import fuse_lora
@@ -28,11 +27,11 @@ def test_a_compiled_trees_loss_and_gradients_equal_the_flat_ones_on_a_cpu(archit
     kernel = choose_kernel(model, training=True)
     assert kernel == ("sdpa" if architecture == "qwen3.5" else "flex")
     assert compile_layers(model, kernel)
-    for seed in (0, 1):
-        if seed:
+    for checkpointing, rated in enumerate([samples(0), with_a_long_trunk(samples(1))]):
+        if checkpointing:
             model.train().gradient_checkpointing_enable()
-        expected = plain_loss(plain, samples(seed))
-        actual = row_loss(model, row_of(samples(seed)), kernel)
+        expected = plain_loss(plain, rated)
+        actual = row_loss(model, row_of(rated), kernel)
         assert actual.item() == pytest.approx(expected.item(), rel=1e-4)
         wanted, got = gradients(plain, expected), gradients(model, actual).cpu()
         assert (got - wanted).norm() / wanted.norm() < 1e-3
@@ -41,17 +40,19 @@ def test_a_compiled_trees_loss_and_gradients_equal_the_flat_ones_on_a_cpu(archit
 @pytest.mark.parametrize("architecture", ["llama", "qwen3", "qwen3-sliding"])
 def test_replayed_generation_equals_generating_alone(architecture, monkeypatch):
     monkeypatch.setattr("judgeforge.trees.generation.STRETCH", 5)
-    plain, model = tiny_model(architecture), tiny_model(architecture).cuda()
+    plain = with_lora(architecture)
+    model = copy.deepcopy(plain).cuda()
+    fuse_lora(model)
     prompts = [tokens[:start] for tokens, start, _ in samples()[::3]]
     limits = [4 + 2 * index for index in range(len(prompts))]
     expected = [
-        plain.generate(torch.tensor([prompt]), max_new_tokens=limit)[0].tolist()
+        plain.generate(input_ids=torch.tensor([prompt]), max_new_tokens=limit)[0].tolist()
         for prompt, limit in zip(prompts, limits, strict=True)
     ]
     kernel = choose_kernel(model)
     actual = generate(model, list(map(as_tokens, prompts)), kernel, limits=limits, stop=[2])
     assert [p + c for p, c in zip(prompts, actual, strict=True)] == expected
-    assert model in replay._last_graphs
+    assert model.get_base_model() in replay._last_graphs
 
 
 def test_the_whole_pipeline_learns_with_each_stage_in_its_own_process(base, tmp_path):

@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,9 @@ def compare(model: str, scratch: Path) -> Iterator[Line]:
     """The baseline's best update and its best step may come from different settings."""
     on_gpu = torch.cuda.is_available()
     settings = [("sdpa", 8), ("sdpa", 4)] if on_gpu else [("sdpa", 2), ("eager", 1)]
-    stock = [alone(_stock, model, *setting, scratch) for setting in settings]
+    stock = [alone(_stock, model, *setting, False, scratch) for setting in settings]
+    if on_gpu and find_spec("liger_kernel"):
+        stock.append(alone(_stock, model, *settings[0], True, scratch, patches=True))
     stock_update, stock_step = (
         min(side, key=lambda t: t.seconds) for side in zip(*stock, strict=True)
     )
@@ -50,13 +53,16 @@ def compare(model: str, scratch: Path) -> Iterator[Line]:
     yield Line("GRPO, whole step, generating in a tree", 2, stock_step, step_on_trees)
 
 
-def _stock(model: str, attention: str, batch: int, scratch: Path) -> list[Timing]:
+def _stock(model: str, attention: str, batch: int, liger: bool, scratch: Path) -> list[Timing]:
     trainee = default_trainee(model)
 
     def run(checkpointing: bool) -> list[Timing]:
-        loaded = stock_model(trainee, attention)
-        *seconds, first = _time(GRPOTrainer, loaded, trainee, scratch, batch, checkpointing)
-        name = f"micro-batches of {batch}, {attention}" + ", checkpointing" * checkpointing
+        settings = stock_arguments(trainee, scratch, checkpointing) | {"use_liger_kernel": liger}
+        *seconds, first = _time(
+            GRPOTrainer, stock_model(trainee, attention), trainee, settings, batch
+        )
+        name = f"micro-batches of {batch}, {attention}"
+        name += ", Liger" * liger + ", checkpointing" * checkpointing
         return [Timing(value, peak_gb(), name, first) for value in seconds]
 
     return checkpointing_if_needed(run)
@@ -74,26 +80,19 @@ def _ours(model: str, generating: str | None, scratch: Path) -> list[Timing]:
     loaded, started = trainee.load(), time.monotonic()
     kernel = trainee.kernel_for(loaded)
     checking = time.monotonic() - started  # where FlexAttention compiles
-    *seconds, first = _time(
-        kind, loaded, trainee, scratch, GROUP, False, kernel=kernel, encode=encode
-    )
+    settings = stock_arguments(trainee, scratch, False)
+    *seconds, first = _time(kind, loaded, trainee, settings, GROUP, kernel=kernel, encode=encode)
     return [Timing(value, peak_gb(), str(kernel), checking + first) for value in seconds]
 
 
 def _time(
-    kind: type,
-    model: Any,
-    trainee: Trainee,
-    scratch: Path,
-    batch: int,
-    checkpointing: bool,
-    **more: Any,
+    kind: type, model: Any, trainee: Trainee, settings: dict[str, Any], batch: int, **more: Any
 ) -> tuple[float, float, float]:
     """Seconds of (an update, a whole step, the first step, which warms up)."""
     timed = 3 if torch.cuda.is_available() else 1
     chance = random.Random(0)
     config = GRPOConfig(
-        **stock_arguments(trainee, scratch, checkpointing),
+        **settings,
         max_steps=1 + timed,
         num_generations=GROUP,
         per_device_train_batch_size=batch,
