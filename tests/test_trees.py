@@ -2,19 +2,21 @@
 
 import copy
 import random
+from functools import cache, partial
 
 import numpy as np
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
 from support.tiny import tiny_model
+from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn.attention.flex_attention import create_block_mask
 
 from judgeforge.backends.cpu import tune_for_inference
 from judgeforge.core.tokens import as_tokens
 from judgeforge.train.lora import fuse_lora
 from judgeforge.train.loss import row_loss
-from judgeforge.trees import attention, flex, head, onednn
+from judgeforge.trees import attention, compiling, flex, head, onednn
 from judgeforge.trees.compiling import compile_layers
 from judgeforge.trees.forward import read_row
 from judgeforge.trees.generation import generate
@@ -129,9 +131,10 @@ def test_layers_that_usually_share_an_input_may_be_given_different_ones():
         torch.testing.assert_close(getattr(actual, name)(inputs), getattr(expected, name)(inputs))
 
 
-@pytest.mark.parametrize("checkpointing", [False, True])
-def test_they_do_with_compiled_layers(checkpointing):
-    plain = with_lora("qwen3")
+@pytest.mark.parametrize(("architecture", "checkpointing"), [("qwen3", False), ("qwen3.5", True)])
+def test_they_do_with_compiled_layers(architecture, checkpointing):
+    torch.compiler.reset()
+    plain = with_lora(architecture)
     model = ready(plain).train()
     assert compile_layers(model, "sdpa")
     if checkpointing:
@@ -180,6 +183,35 @@ def test_flex_attention_gives_the_same_forward_pass():
     with torch.no_grad():
         loss = row_loss(ready(plain), row_of(long), "flex")
         assert loss.item() == pytest.approx(plain_loss(plain, long).item(), rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+@pytest.mark.parametrize("checkpointing", [False, True])
+def test_a_layer_compiles_whole_around_flex_attention_and_once_for_all_rows(
+    checkpointing, monkeypatch
+):
+    """A GPU's whole path but for its kernels: torch has a plain backward pass for any device."""
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = partial(torch.compile, backend=counter)
+    monkeypatch.setattr(torch, "compile", lambda f, options=None, **more: compiled(f, **more))
+    monkeypatch.setattr("torch.nn.attention.flex_attention._validate_device", lambda *_: None)
+    monkeypatch.setattr(flex, "_compiled", lambda dynamic: flex.flex_attention)
+    uncached = cache(compiling._compiled_for_gradients.__wrapped__)
+    monkeypatch.setattr(compiling, "_compiled_for_gradients", uncached)
+    torch.compiler.reset()
+    plain = with_lora("qwen3")
+    model = ready(plain).train()
+    assert compile_layers(model, "flex")
+    if checkpointing:
+        model.activation_checkpointing_enable()
+    counter.frame_count = 0
+    for rated in (samples(1), with_a_long_trunk(samples(2))):
+        wanted = gradients(plain, plain_loss(plain, rated))
+        got = gradients(model, row_loss(model, row_of(rated), "flex"))
+        assert (got - wanted).norm() / wanted.norm() < 1e-4
+    assert counter.frame_count == 0
+    steps = [{str(node.target) for node in graph.graph.nodes} for graph in counter.graphs]
+    assert {"flex_attention" in names for names in steps if names} == {True}
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -274,6 +306,14 @@ def test_generating_in_a_tree_equals_generating_alone(architecture, in_stretches
     )
     assert [p + c for p, c in zip(prompts, actual, strict=True)] == [e.tolist() for e in expected]
     assert {completion[-1] in stop for completion in actual} == {True, False}
+
+
+def test_generating_in_a_tree_with_an_adapter_equals_generating_alone():
+    plain = with_lora("qwen3")
+    model, prompts = ready(plain), [tokens[:start] for tokens, start, _ in samples()[::8]]
+    expected = [plain.generate(input_ids=torch.tensor([p]), max_new_tokens=6)[0] for p in prompts]
+    actual = generate(model, list(map(as_tokens, prompts)), "sdpa", limits=[6] * 4, stop=[2])
+    assert [p + c for p, c in zip(prompts, actual, strict=True)] == [e.tolist() for e in expected]
 
 
 def test_sampling_follows_the_models_whole_distribution_at_the_temperature():

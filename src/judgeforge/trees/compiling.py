@@ -2,6 +2,7 @@
 
 import logging
 from functools import cache
+from inspect import unwrap
 from typing import Any
 
 import torch
@@ -46,7 +47,8 @@ def _compiled_for_gradients(kind: Any) -> Any:
 
     Validation and generation are too short, and too varied, to pay for compiling.
     """
-    plain = kind.forward
+    # The subclass gets its own such wrapper. This one would only force a second compilation.
+    plain = unwrap(kind.forward, stop=lambda f: f.__code__.co_name != "forward_with_checkpointing")
     # Inductor's patterns would turn each of LoRA's sums into an addmm, which starts with a copy.
     compiled = torch.compile(plain, dynamic=True, options={"pattern_matcher": False})
 

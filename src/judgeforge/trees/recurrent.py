@@ -73,6 +73,7 @@ def fork_recurrent_layers(model: torch.nn.Module) -> None:
             module.forward = MethodType(_forward, module)
 
 
+@torch.compiler.disable  # its loops would be unrolled, which takes many minutes for each row
 def _forward(layer: Any, hidden_states: Tensor, forks: Forks | None = None, **kwargs: Any) -> Any:
     if forks is None:
         return type(layer).forward(layer, hidden_states, **kwargs)
