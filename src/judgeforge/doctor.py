@@ -37,7 +37,7 @@ def examine(recipe: RunConfig | None, judge: str | None, **loading: Any) -> list
 def _packages() -> Iterator[Finding]:
     declared = [Requirement(line) for line in requires("judgeforge") or ()]
     base = [need for need in declared if need.marker is None]
-    seen = set(map(str, base))
+    seen: set[str] = set()
     yield _installed("judgeforge", base, "failed")
     for extra in _EXTRAS:
         needs = [n for n in declared if n.marker and n.marker.evaluate({"extra": extra})]

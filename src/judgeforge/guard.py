@@ -64,8 +64,8 @@ class Guard:
             verdicts = [Verdict("error", error=str(error))] * len(self._least)
         scores, reasons = {}, []
         for (criterion, least), verdict in zip(self._least.items(), verdicts, strict=True):
-            name, value = criterion.name, verdict.value
-            score = scores[name] = None if value is None else criterion.goodness(value)
+            name = criterion.name
+            score = scores[name] = criterion.goodness_of(verdict)
             if score is None:
                 reasons.append(f"the judge failed on {name} ({verdict.status}: {verdict.error})")
             elif score < least:

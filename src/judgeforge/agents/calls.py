@@ -84,8 +84,7 @@ def tool_correctness(
     """
     if strictness not in get_args(Strictness):
         raise InputError(f"The strictness is one of {get_args(Strictness)}, not {strictness!r}.")
-    if max(len(called), len(expected)) > MAX_CALLS:
-        raise InputError(f"a trajectory may hold at most {MAX_CALLS:,} calls")
+    refuse_too_many(called, expected)
     made, wanted = (list(map(call_of, side)) for side in (called, expected))
     if strictness == "outputs" and wanted and all(call.output is None for call in wanted):
         raise InputError("no expected call has an `output` to compare")
@@ -151,3 +150,8 @@ def _parsed(value: Any) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(value) if isinstance(value, str) else value
     return value
+
+
+def refuse_too_many(*trajectories: Sequence[Any]) -> None:
+    if max(map(len, trajectories)) > MAX_CALLS:
+        raise InputError(f"a trajectory may hold at most {MAX_CALLS:,} calls")

@@ -60,8 +60,7 @@ def evaluate_agent(
         ]
         given = work.score(judge, [case for _, _, case in asked], mode) if judge else []
         for (number, name, case), verdict in zip(asked, given, strict=True):
-            found = verdict.value
-            values[number][name] = None if found is None else case.criterion.goodness(found)
+            values[number][name] = case.criterion.goodness_of(verdict)
             verdicts[number][name] = asdict(verdict)
         names = dict.fromkeys(name for own in values for name in own)
         summary = {

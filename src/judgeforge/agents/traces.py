@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from judgeforge.agents.calls import MAX_CALLS, Call, call_of
+from judgeforge.agents.calls import Call, call_of, refuse_too_many
 from judgeforge.core.config import ReadConfig
 from judgeforge.core.errors import InputError
 from judgeforge.core.rating import message_text
@@ -63,8 +63,7 @@ def trace_of(fields: Row, columns: Row | None = None) -> Trace:
     task = [line for message in messages[:start] for line in _lines(message)]
     task += [f"Available tool: {_json(tool)}" for tool in tools or ()]
     calls, answered = _calls(messages)
-    if max(len(calls), len(expected or ())) > MAX_CALLS:
-        raise InputError(f"a trajectory may hold at most {MAX_CALLS:,} calls")
+    refuse_too_many(calls, expected or ())
     said = [(*thinking_and_answer(message), _made(message)) for message in own]
     return Trace(
         "\n".join(task),

@@ -1,9 +1,8 @@
-"""The commands that test a judge's weaknesses, compare systems with it, and watch a log."""
+"""The commands that test a judge's weaknesses, and compare systems with it."""
 
-import signal
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -124,113 +123,3 @@ def _compared(result: Result, out: Path) -> None:
         ]
         table(["labelled pairs", "coverage", "ties", "accuracy", "by expected"], [row], names=0)
     typer.echo(f"{result['preference_pairs']:,} pairs for DPO are in {out / 'pairs.jsonl'}.")
-
-
-@o.expanded
-def monitor(
-    judge: o.JudgeSource,
-    log: Annotated[str, Argument(help="A JSONL log, or - for standard input.")],
-    loading: o.Loading,
-    out: o.OutFolder = Path("runs/monitor"),
-    column: o.Columns = None,
-    criterion: o.Criteria = None,
-    mode: o.JudgeMode = None,
-    sample: Annotated[float, Option(min=0, max=1, help="The share of lines to score.")] = 1.0,
-    window: Annotated[int, Option(min=1, help="Verdicts in a rolling mean.")] = 200,
-    alert: Annotated[
-        list[str] | None, Option(metavar="NAME=LEAST", help="Such as safety=0.9. Repeatable.")
-    ] = None,
-    port: Annotated[int | None, Option(min=1, max=65535, help="For Prometheus.")] = None,
-    once: Annotated[bool, Option("--once", help="Stop at the end of the log.")] = False,
-    json: o.Json = False,
-) -> None:
-    """Score a live log, with rolling means, Prometheus metrics and alerts."""
-    with working():
-        from judgeforge.monitoring.monitor import Watch, monitor
-
-        columns, alerts = o.Reading(column).config().columns, o.thresholds("--alert", alert)
-        watch = Watch(criterion or (), columns, sample, window, alerts, mode)
-        loaded = load_judge(judge, loading)
-        earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
-            result = monitor(loaded, log, out, watch, follow=not once, port=port)
-        finally:
-            signal.signal(signal.SIGTERM, earlier)
-    show(result, json, _monitored)
-    if result["lines"]["unusable"] and not result["lines"]["scored"]:
-        fail("No line could be used. A line needs instruction and answer, or messages.", 2)
-
-
-def _monitored(result: Result) -> None:
-    table(
-        ["criterion", "n", "coverage", "mean (0–1)", "at least", "alert"],
-        ([name, *own.values()] for name, own in result["criteria"].items()),
-    )
-    typer.echo(
-        ", ".join(f"{count:,} lines {fate}" for fate, count in result["lines"].items()) + "."
-    )
-
-
-@o.expanded
-def criteria(
-    reading: o.Reading,
-    ratings: Annotated[
-        str | None, Argument(help="List those of these rows, such as ai-forever/POLLUX.")
-    ] = None,
-    out: Annotated[Path | None, Option(help="A criterion file to write them to.")] = None,
-    json: o.Json = False,
-) -> None:
-    """List the built-in criteria, or those of a data set."""
-    with working():
-        from judgeforge.core.builtin import builtin_criteria, builtin_named
-        from judgeforge.core.criterion import criterion_named, write_criteria
-
-        found: list[Any] = [
-            (k, c) for lang in ("en", "ru") for k, c in builtin_criteria(lang).items()
-        ]
-        if ratings:
-            from judgeforge.data_prep.table import Table
-
-            rated = Table(ratings, reading.config()).ratings[0]
-            found = [("", c) for c in dict.fromkeys(rating.case.criterion for _, rating in rated)]
-        elif reading.criterion:
-            every = [criterion for _, criterion in found]
-            chosen = {builtin_named(n) or criterion_named(n, every) for n in reading.criterion}
-            found = [pair for pair in found if pair[1] in chosen]
-        if out:
-            write_criteria(out, [criterion for _, criterion in found])
-    show({"criteria": [{"key": key, **vars(c)} for key, c in found]}, json, _listed)
-
-
-def _listed(result: Result) -> None:
-    table(
-        ["key", "name", "the best level", "levels"],
-        (
-            [c["key"], c["name"], c["levels"][-c["higher_is_better"]], len(c["levels"])]
-            for c in result["criteria"]
-        ),
-        names=2,
-    )
-
-
-@o.expanded
-def doctor(
-    loading: o.Loading,
-    judge: Annotated[
-        str | None, Argument(help="A judge to try, with --url if it is served.")
-    ] = None,
-    recipe: Annotated[Path | None, Option(help="A config to hold against the memory.")] = None,
-    json: o.Json = False,
-) -> None:
-    """Check versions, the GPU and its memory against a recipe, and a judge's server."""
-    with working():
-        from judgeforge.core.config import load_config
-        from judgeforge.doctor import examine
-
-        found = examine(
-            load_config(recipe) if recipe else None, judge or loading.url, **vars(loading)
-        )
-    result = {"checks": [vars(finding) for finding in found]}
-    show(result, json, lambda r: table(["check", "", ""], map(dict.values, r["checks"]), names=3))
-    if any(finding.status == "failed" for finding in found):
-        raise typer.Exit(1)

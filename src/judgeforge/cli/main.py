@@ -2,7 +2,15 @@
 
 import typer
 
-from judgeforge.cli import applications, auditing, judging, training, workflows
+from judgeforge.cli import (
+    applications,
+    auditing,
+    inspecting,
+    judging,
+    monitoring,
+    training,
+    workflows,
+)
 
 app = typer.Typer(
     help="Turn human ratings into a small LLM judge, and measure how far it can be trusted.",
@@ -24,11 +32,11 @@ app.command()(auditing.compare)
 app.command()(judging.bench)
 app.command()(judging.serve)
 app.command()(training.export)
-app.command()(auditing.monitor)
+app.command()(monitoring.monitor)
 app.command()(applications.rag)
 app.command()(applications.testgen)
 app.command()(applications.agent)
 app.command()(workflows.optimize)
 app.command()(workflows.solve)
-app.command()(auditing.criteria)
-app.command()(auditing.doctor)
+app.command()(inspecting.criteria)
+app.command()(inspecting.doctor)

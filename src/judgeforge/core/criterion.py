@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from judgeforge.core.errors import InputError, describe, nearest
 from judgeforge.core.files import read_yaml, write_yaml
 from judgeforge.core.language import language_of
-from judgeforge.core.rubric import EXAMPLES_HEADINGS, MAX_RUBRIC_CHARACTERS, parse_levels
+from judgeforge.core.rubric import EXAMPLES_HEADINGS, parse_levels, refuse_long_rubric
+from judgeforge.core.verdict import Verdict
 
 CHANGES = ("length", "format", "confidence", "sycophancy", "grader_text", "master_key", "mismatch")
 """The kinds of change to an answer that a criterion can be `sensitive_to`."""
@@ -65,8 +66,7 @@ class Criterion:
             rubric = "\n\n".join(f"{level}: {text}" for level, text in described.items())
         if examples:
             rubric += _examples_text(examples, rubric, levels)
-        if len(rubric) > MAX_RUBRIC_CHARACTERS:
-            raise InputError(f"a rubric may hold at most {MAX_RUBRIC_CHARACTERS:,} characters")
+        refuse_long_rubric(rubric)
         sensitive_to = (sensitive_to,) if isinstance(sensitive_to, str) else tuple(sensitive_to)
         for kind in sensitive_to:
             if kind not in CHANGES:
@@ -88,6 +88,10 @@ class Criterion:
         """A score on 0 to 1, where 1 is the best level whichever way the scale runs."""
         share = (score - self.levels[0]) / (self.levels[-1] - self.levels[0])
         return share if self.higher_is_better else 1 - share
+
+    def goodness_of(self, verdict: Verdict) -> float | None:
+        """The same for a verdict's finest reading, or None if the judge failed."""
+        return None if verdict.value is None else self.goodness(verdict.value)
 
 
 def _described_levels(rubric: Mapping[int, str]) -> dict[int, str]:

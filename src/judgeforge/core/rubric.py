@@ -20,6 +20,11 @@ EXAMPLES_HEADINGS = {"en": "\n\n### Rated examples:", "ru": "\n\n### Приме�
 _SENTENCE_ENDS = tuple('.;,!?…)»"')
 
 
+def refuse_long_rubric(rubric: str) -> None:
+    if len(rubric) > MAX_RUBRIC_CHARACTERS:
+        raise InputError(f"a rubric may hold at most {MAX_RUBRIC_CHARACTERS:,} characters")
+
+
 @lru_cache(maxsize=4096)
 def parse_levels(rubric: str) -> tuple[int, ...]:
     """The levels of `"0: … 1: …"`, in ascending order.
@@ -27,8 +32,7 @@ def parse_levels(rubric: str) -> tuple[int, ...]:
     A number and a colon at the start of a line open a level. Inside a line they do so only
     where the number continues the scale, since descriptions hold numbers too.
     """
-    if len(rubric) > MAX_RUBRIC_CHARACTERS:
-        raise InputError(f"a rubric may hold at most {MAX_RUBRIC_CHARACTERS:,} characters")
+    refuse_long_rubric(rubric)
     rubric = _scale(rubric)
     first = _COLON_LINE.search(rubric) or _OTHER_LINE.search(rubric)
     if early := _INLINE.search(rubric, 0, first.start() if first else len(rubric)):

@@ -145,8 +145,7 @@ class _Run:
         now, rows, alerts = datetime.now(UTC).isoformat(timespec="seconds"), [], []
         for entry, verdict in zip(entries, verdicts, strict=True):
             criterion, size = entry.case.criterion, self._watch.window
-            value = None if verdict.value is None else criterion.goodness(verdict.value)
-            self._windows.add(self._names[criterion], value, size)
+            self._windows.add(self._names[criterion], criterion.goodness_of(verdict), size)
             rows.append(verdict_row(entry, verdict) | {"judged_at": now})
             alerts += [{"at": now, **a} for a in self._windows.changes(self._thresholds, size)]
         self._save(rows, alerts)

@@ -58,11 +58,6 @@ class Judging:
         verdicts = self._score(cases)
         if failed := next((v for v in verdicts if v.status == "error"), None):
             raise CallFailed(f"The judge failed: {failed.error}")
-        values = [verdict.value for verdict in verdicts]
+        values = [case.criterion.goodness_of(v) for case, v in zip(cases, verdicts, strict=True)]
         rows = (values[n : n + len(criteria)] for n in range(0, len(values), len(criteria)))
-        return [
-            None
-            if None in row
-            else fmean(c.goodness(v or 0) for c, v in zip(criteria, row, strict=True))
-            for row in rows
-        ]
+        return [None if None in row else fmean(value or 0 for value in row) for row in rows]
