@@ -1,6 +1,9 @@
 """Watching a log, guarding an answer, and the built-in criteria that both use."""
 
+import itertools
 import json
+import os
+import random
 import shutil
 import subprocess
 import sys
@@ -16,6 +19,7 @@ from vllm_server import free_port
 from judgeforge import Criterion, Guard, InputError, Judge, load_criteria
 from judgeforge.core.builtin import find_criterion
 from judgeforge.core.language import language_of
+from judgeforge.monitoring.following import Bookmark, read_on
 
 
 def append(path, ids, answer="2"):
@@ -71,18 +75,88 @@ def test_lines_that_a_slow_writer_adds_to_a_rotated_file_are_scored_once(watch, 
     time.sleep(0.02)
     append(tmp_path / "log.2", [3])  # the oldest file is now the last one written to
     watch()
-    assert seen(tmp_path) == list(range(6))
+    assert sorted(seen(tmp_path)) == list(range(6))
 
 
-def test_a_state_without_rotated_files_opens(watch, tmp_path):
+def test_a_state_that_lists_no_rotated_files_opens(watch, tmp_path):
+    append(tmp_path / "log.2", ["history"])
     append(tmp_path / "log", [0])
     watch()
     state = json.loads((tmp_path / "m" / "state.json").read_text())
-    del state["behind"]
+    del state["behind"], state["horizon"], state["position"][4:]
     (tmp_path / "m" / "state.json").write_text(json.dumps(state))
+    time.sleep(0.02)
+    append(tmp_path / "log", [1])
+    (tmp_path / "log").rename(tmp_path / "log.1")
+    append(tmp_path / "log", [2])
+    watch()
+    assert seen(tmp_path) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_run_of_writes_rotations_and_reads_gives_each_line_once(tmp_path, seed, caplog):
+    chance, log, clock = random.Random(seed), tmp_path / "log", itertools.count(1)
+    mark, written, read = Bookmark(), itertools.count(), []
+
+    def touch(path):
+        os.utime(path, (0, next(clock)))
+
+    def write(path, ids):
+        append(path, ids)
+        touch(path)
+
+    def catch_up():
+        nonlocal mark
+        before = None
+        while mark != before:
+            before = mark
+            lines, mark = read_on(log, mark)
+            read.extend(json.loads(line)["id"] for line in lines)
+
+    write(tmp_path / "log.1", ["history"])
+    write(log, [])
+    catch_up()
+    rotated = 1
+    for step in chance.choices(["write", "late", "read", "rename", "copy"], [3, 1, 2, 1, 1], k=25):
+        if step == "read":
+            catch_up()
+        elif step in ("write", "late"):
+            late = tmp_path / f"log.{chance.randint(1, rotated)}"
+            write(log if step == "write" else late, [next(written)])
+        else:
+            for number in range(rotated, 0, -1):
+                (tmp_path / f"log.{number}").rename(tmp_path / f"log.{number + 1}")
+            rotated += 1
+            (shutil.move if step == "rename" else shutil.copy)(log, tmp_path / "log.1")
+            touch(tmp_path / "log.1")
+            if chance.random() < 0.3:  # before the log is truncated or made anew
+                catch_up()
+            log.write_text("")
+            touch(log)
+    catch_up()
+    assert sorted(read) == list(range(next(written)))
+    assert "lost" not in caplog.text
+
+
+def test_a_copy_that_lacks_the_last_lines_read_is_not_read_again(watch, tmp_path):
+    append(tmp_path / "log", [0])
+    watch()
+    shutil.copy(tmp_path / "log", tmp_path / "log.1")
     append(tmp_path / "log", [1])
     watch()
-    assert seen(tmp_path) == [0, 1]
+    (tmp_path / "log").write_text("")
+    append(tmp_path / "log", [2])
+    watch()
+    assert seen(tmp_path) == [0, 1, 2]
+
+
+def test_a_file_that_is_taken_away_unfinished_is_reported(tmp_path, caplog):
+    append(tmp_path / "log", [0])
+    _, mark = read_on(tmp_path / "log", Bookmark())
+    (tmp_path / "log").rename(tmp_path / "log.1.gz")
+    append(tmp_path / "log", [1])
+    assert len(read_on(tmp_path / "log", mark)[0]) == 1
+    assert "what was left of the old file is lost" in caplog.text
 
 
 def test_a_kill_loses_and_repeats_no_line(tmp_path):

@@ -18,6 +18,8 @@ _LINES_AT_ONCE = 256
 _TAIL_BYTES = 1024
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 
+Files = dict[Path, os.stat_result]
+
 
 class Position(NamedTuple):
     inode: int = 0
@@ -25,51 +27,72 @@ class Position(NamedTuple):
     tail: str = ""
     """A digest of the bytes before the offset, by which a copy of the file is known too."""
     modified: int = 0
+    size: int = 0
 
 
 class Bookmark(NamedTuple):
+    """How far the log and its rotated files are read. A slow writer still adds to the latter."""
+
     position: Position = Position()
     behind: tuple[Position, ...] = ()
-    """The ends of rotated files, to which a writer that has not reopened the log still adds."""
+    horizon: int | None = None
+    """A rotated file that turns up, and was last written by then, is history."""
 
 
 def read_on(path: Path, mark: Bookmark) -> tuple[list[bytes], Bookmark]:
-    """The next whole lines, and the bookmark after them. A rotated file is finished first."""
+    """The next whole lines, and the bookmark after them. The oldest file is finished first."""
     with suppress(FileNotFoundError):  # caught in the middle of a rotation
         files = _generations(path)
-        rotated = {file.stat().st_ino: file for file in files if file != path}
-        found = ((rotated.get(end.inode), end) for end in mark.behind)
-        behind = {file: end for file, end in found if file and _holds(file, end)}
-        for file, end in behind.items():
-            lines, behind[file] = _lines(file, end.offset)
-            if lines:
-                return lines, Bookmark(mark.position, tuple(behind.values()))
-        ahead = [file for file in files if file not in behind]
-        return _read_ahead(path, ahead, Bookmark(mark.position, tuple(behind.values())))
+        places, gone = _locate(files, [p for p in (mark.position, *mark.behind) if p.offset])
+        horizon = mark.horizon
+        if horizon is None:
+            rotated = (status.st_mtime_ns for file, status in files.items() if file != path)
+            horizon = mark.position.modified or max(rotated, default=0)
+        horizon = max([horizon, *(position.modified for position in gone)])
+        for file in files.keys() - places.keys() - {path}:
+            end = _at(file, files[file].st_size)
+            # A copy is passed over until its original is truncated.
+            if not any(_holds(other, end) for other in files.keys() & {path, *places}):
+                places[file] = end if end.modified <= horizon else _at(file, 0)
+        if path in files and path not in places:
+            places[path] = _at(path, 0)
+        lines: list[bytes] = []
+        for file in files:
+            if not lines and file in places and files[file].st_size > places[file].offset:
+                lines, places[file] = _lines(file, places[file])
+        if _inodes(_generations(path)) != _inodes(files):
+            return [], mark
+        if any(position == mark.position or position.size > position.offset for position in gone):
+            logger.warning("%s was rotated, and what was left of the old file is lost.", path)
+        position = places.pop(path, Position())
+        return lines, Bookmark(position, tuple(p for p in places.values() if p.offset), horizon)
     return [], mark
 
 
-def _read_ahead(path: Path, files: list[Path], mark: Bookmark) -> tuple[list[bytes], Bookmark]:
-    position, behind = mark
-    holders = [file for file in files if _holds(file, position)]
-    own = [file for file in holders if file.stat().st_ino == position.inode]
-    if not own and not (position.offset and holders):
-        if position.offset:
-            logger.warning("%s was rotated, and what was left of the old file is lost.", path)
-        newer = (f for f in files if 0 < position.modified < f.stat().st_mtime_ns)
-        lines, after = _lines(next(newer, path), 0)
-        return lines, Bookmark(after, behind)
-    current = (own or holders)[-1]
-    lines, after = _lines(current, position.offset)
-    # The writer may keep to the old file until it has written to the new one.
-    later = [file for file in files[files.index(current) + 1 :] if file.stat().st_size]
-    if later and not lines:
-        behind = (*behind, after)
-        lines, after = _lines(later[0], 0)
-    return lines, Bookmark(after, behind)
+def _locate(files: Files, positions: list[Position]) -> tuple[dict[Path, Position], list[Position]]:
+    """(each position under its file, or else under a copy of it; those that have neither)."""
+    by_inode = {inode: file for file, inode in _inodes(files).items()}
+    places, moved, gone = {}, [], []
+    for position in positions:
+        file = by_inode.get(position.inode)
+        if file and _holds(file, position):
+            places[file] = position
+        else:
+            moved.append(position)
+    for position in moved:
+        copies = (file for file in reversed(files) if file not in places and _holds(file, position))
+        if copy := next(copies, None):
+            places[copy] = _at(copy, position.offset)
+        else:
+            gone.append(position)
+    return places, gone
 
 
-def _generations(path: Path) -> list[Path]:
+def _inodes(files: Files) -> dict[Path, int]:
+    return {file: status.st_ino for file, status in files.items()}
+
+
+def _generations(path: Path) -> Files:
     """`app.jsonl.1`, `app.jsonl-20270102` and `app.2027-01-02.jsonl`, oldest first, then it."""
     name, stem = glob.escape(path.name), glob.escape(path.stem)
     patterns = (
@@ -79,31 +102,38 @@ def _generations(path: Path) -> list[Path]:
     )
     old = {file for pattern in patterns for file in path.parent.glob(pattern)}
     plain = (file for file in old if file.suffix not in _COMPRESSED and file.is_file())
-    return [*sorted(plain, key=lambda file: file.stat().st_mtime_ns), *filter(Path.exists, [path])]
+    found = {file: file.stat() for file in (*plain, *filter(Path.exists, [path]))}
+    return dict(sorted(found.items(), key=lambda item: (item[0] == path, item[1].st_mtime_ns)))
 
 
 def _holds(path: Path, position: Position) -> bool:
+    return _at(path, position.offset).tail == position.tail
+
+
+def _at(path: Path, offset: int) -> Position:
     with path.open("rb") as file:
-        return _position(file, position.offset).tail == position.tail
+        return _position(file, offset)
 
 
 def _position(file: BinaryIO, offset: int) -> Position:
     start = file.seek(max(0, offset - _TAIL_BYTES))
     tail = hashlib.sha256(file.read(offset - start)).hexdigest()[:16]
     status = os.fstat(file.fileno())
-    return Position(status.st_ino, offset, tail, status.st_mtime_ns)
+    return Position(status.st_ino, offset, tail, status.st_mtime_ns, status.st_size)
 
 
-def _lines(path: Path, offset: int) -> tuple[list[bytes], Position]:
+def _lines(path: Path, start: Position) -> tuple[list[bytes], Position]:
     with path.open("rb") as file:
-        file.seek(offset)
+        file.seek(start.offset)
         lines = [line for _, line in zip(range(_LINES_AT_ONCE), file, strict=False)]
         if lines and not lines[-1].endswith(b"\n"):
             try:
                 json.loads(lines[-1])
             except ValueError:  # it is still being written
                 lines.pop()
-        return lines, _position(file, offset + sum(map(len, lines)))
+        end = _position(file, start.offset + sum(map(len, lines)))
+        was_truncated = end.size < end.offset or _position(file, start.offset).tail != start.tail
+        return ([], start) if was_truncated else (lines, end)
 
 
 def standard_input() -> Iterator[list[bytes]]:

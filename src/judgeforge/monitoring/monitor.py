@@ -109,7 +109,7 @@ class _Run:
                 f"{self._out} is for another log, judge or other criteria. Choose another --out."
             )
         behind = tuple(Position(*end) for end in state.get("behind", ()))
-        self._mark = Bookmark(Position(*state["position"]), behind)
+        self._mark = Bookmark(Position(*state["position"]), behind, state.get("horizon"))
         self._windows = Windows(**state["windows"])
         for name, size in state["sizes"].items():
             if (self._out / name).exists() and (self._out / name).stat().st_size > size:
