@@ -62,17 +62,17 @@ def test_any_separator_and_encoding_with_a_title_and_loose_headers(tmp_path, del
     assert ratings(write_csv(tmp_path / "r.csv", rows, delimiter, encoding)) == CLEAN
 
 
-@pytest.mark.parametrize("label", ["Total", "ИТОГО:", " average "])
+@pytest.mark.parametrize("label", ["Total", "ИТОГО:", " average ", "Средний балл", "Hi Average"])
 def test_a_row_of_totals_is_no_rating_but_a_task_of_that_name_is(tmp_path, caplog, label):
-    caplog.set_level("INFO")
-    rows = [["instruction", "answer", "Fluency"], ["Hi", "Hello", 3], [label, "42", 1]]
-    path = write_csv(tmp_path / "r.csv", [*rows, [], [label, "", "2,0"], ["Mean", "", 2]], ";")
-    (tmp_path / "c.yaml").write_text("{name: Fluency, rubric: {1: Poor, 2: Fair, 3: Good}}")
-    assert ratings(path, criteria=[str(tmp_path / "c.yaml")]) == [
-        ("Hi", "Hello", "Fluency", [3]),
-        (label, "42", "Fluency", [1]),
+    rows = [
+        ["id", "instruction", "answer", "Fluency", "comment"],
+        [0, "Find the total", "", 1, "No"],
     ]
-    assert caplog.text.count("row 5 sums up the others") == 1
+    rows += [[1, label, "42", 3, ""], [], [2, label, "-", "2,0", ""], [label, "", "", 2, "#DIV/0!"]]
+    (tmp_path / "c.yaml").write_text("{name: Fluency, rubric: {1: Poor, 2: Fair, 3: Good}}")
+    found = ratings(write_csv(tmp_path / "r.csv", rows, ";"), criteria=[str(tmp_path / "c.yaml")])
+    assert found == [("Find the total", "", "Fluency", [1]), (label, "42", "Fluency", [3])]
+    assert re.findall(r"row (\d) sums up the others", caplog.text) == ["5", "6"]
 
 
 def test_a_character_across_the_end_of_the_sniffed_bytes_does_no_harm(tmp_path):

@@ -25,10 +25,6 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1251", "cp1252"]
 _GARBLED = re.compile(
     r"\b[À-ÿ]{2,}\b|[A-Za-z][А-я]\b|[а-я][А-Я]{2}|[РСÐÑ][^\x00-\x7fА-яё»…]|[¡-ª¬®¯]{2}"
 )
-_SUMMARY = re.compile(
-    r"((grand |sub)?totals?|sum|average|mean|итого?|общий итог|всего|сумма|среднее):?", re.I
-)
-_FIGURE = re.compile(r"[-−+]?\d[\d\s.,]*%?")
 _DELIMITERS = ",;\t|"
 _SAMPLE_BYTES = 2**20
 _LINES_ABOVE_HEADER = 50
@@ -158,7 +154,6 @@ def _named(path: Path, cells: Iterator[list[str]], start: int) -> Rows:
     keys = [header_key(name) for name in header if name]
     if twice := next((key for key in keys if keys.count(key) > 1), None):
         raise InputError(f"{path}, row {start + 1}: two columns are named {twice!r}. Rename one.")
-    above: list[str] = []
     for number, row in enumerate(cells, start + 2):
         # The first column may be the index that pandas writes.
         for place, (name, cell) in enumerate(zip_longest(header[1:], row[1:], fillvalue=""), 2):
@@ -167,21 +162,9 @@ def _named(path: Path, cells: Iterator[list[str]], start: int) -> Rows:
                     f"{path}, row {number}: column {place} has no header. Give it one, or quote "
                     "the cells that hold the separator, or name another with --delimiter."
                 )
-        if _sums_up(row, above):
-            _say_once(f"{path}, row {number} sums up the others, and is skipped.")
-        elif row != written and any(cell.strip() for cell in row):
-            above, padded = row, chain(row, [""] * len(header))
+        if row != written and any(cell.strip() for cell in row):
+            padded = chain(row, [""] * len(header))
             yield number, {name: cell for name, cell in zip(header, padded, strict=False) if name}
-
-
-def _sums_up(row: list[str], above: list[str]) -> bool:
-    """A word such as "Total" among figures, with nothing under some of the last row's cells."""
-    filled = [text for cell in row if (text := cell.strip())]
-    return (
-        any(map(_SUMMARY.fullmatch, filled[:1]))
-        and all(map(_FIGURE.fullmatch, filled[1:]))
-        and any(a.strip() and not b.strip() for a, b in zip_longest(above, row, fillvalue=""))
-    )
 
 
 @lru_cache

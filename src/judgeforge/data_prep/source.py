@@ -1,5 +1,7 @@
 """A file's rows under the names that a command knows its columns by."""
 
+import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -11,6 +13,16 @@ from judgeforge.core.errors import InputError, nearest
 from judgeforge.data_prep.exports import may_be_export, unpacked
 from judgeforge.data_prep.fields import Row, header_key
 from judgeforge.data_prep.readers import read_rows
+
+logger = logging.getLogger(__name__)
+
+_SUMMARY = re.compile(
+    r"(?i:(grand |sub|общий )?(totals?|sum|average|avg\.?|mean|median|overall|итого?|всего|сумма|"
+    r"средн(ее|ий|яя)|медиана)( (scores?|rating|average|балл|оценка))?):?"
+    r"|.{1,80} (Total|Average|Итог|Среднее)"  # a spreadsheet's own subtotals
+)
+_GAP = re.compile(r"[-–—]?")
+_FIGURE = re.compile(rf"[-−+]?\d[\d\s.,]*%?|#\S+|{_GAP.pattern}")
 
 
 class Record(NamedTuple):
@@ -37,7 +49,9 @@ class Source:
         for field in config.columns:
             if field not in fields:
                 raise InputError(f"--column: {field!r} is not a field. {nearest(field, fields)}")
-        self.name, self._config, self._required = str(name), config, {*required, *config.columns}
+        self.name, self._config, self._essential = str(name), config, tuple(required)
+        self._required = {*self._essential, *config.columns}
+        self._totals: set[int] = set()
         self._candidates = {
             field: [config.columns[field]] if field in config.columns else [field, *others]
             for field, others in fields.items()
@@ -59,9 +73,22 @@ class Source:
             if first:
                 self._require_columns(number, row)
                 first = False
-            yield Record(number, row, fields)
+            if not self._sums_up(row, fields):
+                yield Record(number, row, fields)
+            elif number not in self._totals:
+                self._totals.add(number)
+                logger.warning("%s, row %d sums up the others, and is skipped.", self.name, number)
         if first:
             raise InputError(f"{self.name} has no rows.")
+
+    def _sums_up(self, row: Row, fields: Row) -> bool:
+        """A word such as "Total" among figures, in a row that lacks what every row must have."""
+        needed = (fields.get(name) for name in self._essential)
+        if not any(isinstance(cell, str) and _GAP.fullmatch(cell.strip()) for cell in needed):
+            return False
+        cells = (str(cell).strip() for cell in row.values())
+        texts = [cell for cell in cells if not _FIGURE.fullmatch(cell)]
+        return len(texts) == 1 and bool(_SUMMARY.fullmatch(texts[0]))
 
     def _plan(self, names: tuple[str, ...]) -> tuple[bool, dict[str, str], dict[str, str]]:
         """(whether it may be an export, headers to respell, fields to take from other columns)."""
