@@ -267,6 +267,32 @@ def test_a_kernel_that_fails_its_check_gives_way_and_says_so(monkeypatch, caplog
     assert "flex failed its check (RuntimeError: no such kernel); using sdpa" in caplog.text
 
 
+def with_wrong_gradients(function):
+    def wrong(*arguments, **keywords):
+        output = function(*arguments, **keywords)
+        return output.detach() + 0.5 * (output - output.detach())
+
+    return wrong
+
+
+def test_so_does_one_that_is_wrong_only_in_its_backward_pass(monkeypatch, caplog):
+    monkeypatch.setattr("judgeforge.trees.sharing._candidates", lambda *_: ["matmul", "sdpa"])
+    monkeypatch.setattr(attention, "_by_matmul", with_wrong_gradients(attention._by_matmul))
+    assert choose_kernel(with_lora("qwen3"), training=True) == "sdpa"
+    assert "matmul failed its check (gradients differ" in caplog.text
+
+
+def test_compiled_layers_with_wrong_gradients_are_undone(monkeypatch, caplog):
+    monkeypatch.setattr(torch, "compile", lambda f, **options: with_wrong_gradients(f))
+    uncached = compiling._compiled_for_gradients.__wrapped__
+    monkeypatch.setattr(compiling, "_compiled_for_gradients", uncached)
+    plain = with_lora("qwen3")
+    model = ready(plain)
+    assert not compile_layers(model, "sdpa")
+    assert "Compiling failed (gradients differ" in caplog.text
+    assert_equals_plain(plain, model, "sdpa")
+
+
 @pytest.mark.parametrize("architecture", [*SHARING, "lfm2", "granite"])
 def test_packed_samples_never_see_each_other(architecture, caplog):
     model = tiny_model(architecture)

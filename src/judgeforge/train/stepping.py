@@ -4,7 +4,7 @@ LoRA gives a model of 36 layers 3,000 modules. `Trainer` visits them all for eac
 mode, and twice more for each step, to find the gradients. A GPU waits meanwhile.
 """
 
-from types import MethodType
+from functools import partial
 from typing import Any
 
 from judgeforge.trees.forward import causal_lm
@@ -21,9 +21,9 @@ class LeanSteps:
         super().__init__(*args, **kwargs)
         model = self.model.train(self.model.training)  # all of its modules in one mode
         model.trained_weights = [weight for weight in model.parameters() if weight.requires_grad]
-        model.zero_grad = MethodType(_forget_gradients, model)
+        model.zero_grad = partial(_forget_gradients, model)
         stack = causal_lm(model).base_model
-        stack.train = MethodType(_change_mode, stack)
+        stack.train = partial(_change_mode, stack)
 
     def _clip_grad_norm(self, model: Any) -> Any:
         return self.accelerator.clip_grad_norm_(self.model.trained_weights, self.args.max_grad_norm)

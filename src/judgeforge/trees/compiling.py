@@ -23,8 +23,7 @@ def compile_layers(model: Any, kernel: Kernel | None) -> bool:
     layers: list[Any] = [
         part for part in model.modules() if isinstance(part, GradientCheckpointingLayer)
     ]
-    with torch.no_grad():
-        expected = read_row(model, trial_row(), kernel).logprobs
+    expected = read_row(model, trial_row(), kernel).logprobs
     for layer in layers:
         layer.__class__ = _compiled_for_gradients(layer.__class__)
     model.enable_input_require_grads()  # or the first layer would need a graph of its own

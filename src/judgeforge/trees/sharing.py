@@ -1,10 +1,12 @@
 """Deciding, by trial on the user's own model and device, whether prefixes can be shared."""
 
 import logging
+import math
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.utils import get_total_norm
 
 from judgeforge.core.tokens import as_tokens
 from judgeforge.trees import onednn
@@ -23,6 +25,8 @@ logger = logging.getLogger(__name__)
 _SHAREABLE_LAYERS = {"full_attention", "sliding_attention", "linear_attention"}
 # The most by which log-probabilities may differ on average, relative to 1 + their mean size.
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.04, torch.float16: 0.04}
+# The same for gradients, relative to their norm. In bfloat16, SmolLM2's differ by up to 0.07.
+_GRADIENT_TOLERANCE = {torch.float32: 0.05, torch.bfloat16: 0.5, torch.float16: 0.5}
 
 
 def choose_kernel(model: Any, row: Row | None = None, *, training: bool = False) -> Kernel | None:
@@ -69,15 +73,27 @@ def _candidates(model: Any, training: bool) -> list[Kernel]:
 
 def misread(model: Any, actual: torch.Tensor, expected: torch.Tensor) -> str | None:
     """What is wrong with a fast path's reads, and with their gradients if they have any."""
-    if actual.requires_grad:
-        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        gradients = torch.autograd.grad(actual.sum(), trained, allow_unused=True)
-        if not all(grad is None or grad.isfinite().all() for grad in gradients):
-            return "its gradients are not finite"
-    difference = (actual.detach() - expected).abs().mean().item()
-    if not difference <= _TOLERANCE[causal_lm(model).dtype] * (1 + expected.abs().mean().item()):
+    dtype = causal_lm(model).dtype
+    difference = (actual - expected).abs().mean().item()
+    if not difference <= _TOLERANCE[dtype] * (1 + expected.abs().mean().item()):
         return f"log-probabilities differ from the plain ones by {difference:.2g}"
+    if not actual.requires_grad:
+        return None
+    error = _gradient_error(model, actual, expected)
+    is_random = any(isinstance(m, torch.nn.Dropout) and m.training and m.p for m in model.modules())
+    if not error < (math.inf if is_random else _GRADIENT_TOLERANCE[dtype]):
+        return f"gradients differ from the plain ones by {error:.2g} of their norm"
     return None
+
+
+def _gradient_error(model: Any, actual: torch.Tensor, expected: torch.Tensor) -> float:
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    got, wanted = (
+        torch.autograd.grad(reads.sum(), trained, materialize_grads=True)
+        for reads in (actual, expected)
+    )
+    error = get_total_norm([a - b for a, b in zip(got, wanted, strict=True)])
+    return float(error / get_total_norm(wanted))
 
 
 def _fault(
@@ -88,7 +104,7 @@ def _fault(
         first, second = (read_row(model, trial_row(seed), kernel).logprobs for seed in (0, 1))
     # A real row's gradients may fit only with checkpointing, which is not on yet.
     if training and not fault:
-        fault = misread(model, read_row(model, trial_row(), kernel).logprobs, first)
+        fault = misread(model, *(read_row(model, trial_row(), k).logprobs for k in (kernel, None)))
 
     # Rounding can hide a small leak from that comparison, but not from this one.
     last = trial_row().read_counts[-1]
