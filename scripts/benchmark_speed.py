@@ -96,6 +96,8 @@ def main(
         raise typer.BadParameter(f"--only takes {', '.join(GROUPS)}.")
     if not (on_gpu or miniature or ratings):
         raise typer.BadParameter("The CPU lines need --ratings.")
+    if ratings and (absent := [f for _, f, *_ in REAL_RATINGS if not (ratings / f).exists()]):
+        raise typer.BadParameter(f"{ratings} lacks {', '.join(absent)}.")
     if (
         ratings
         and {"scoring", "reward"} & {*groups}
