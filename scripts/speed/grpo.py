@@ -20,6 +20,7 @@ from speed.stock import checkpointing_if_needed, default_trainee, stock_argument
 from speed.workloads import words
 
 PROMPT, COMPLETION, GROUP = 900, 64, 8
+TIMED_STEPS = 3
 
 
 class StockGenerator(TreeGrpoTrainer):
@@ -89,11 +90,10 @@ def _time(
     kind: type, model: Any, trainee: Trainee, settings: dict[str, Any], batch: int, **more: Any
 ) -> tuple[float, float, float]:
     """Seconds of (an update, a whole step, the first step, which warms up)."""
-    timed = 3 if torch.cuda.is_available() else 1
     chance = random.Random(0)
     config = GRPOConfig(
         **settings,
-        max_steps=1 + timed,
+        max_steps=1 + TIMED_STEPS,
         num_generations=GROUP,
         per_device_train_batch_size=batch,
         gradient_accumulation_steps=GROUP // batch,
@@ -107,7 +107,7 @@ def _time(
             raise RuntimeError("a completion ended early")
         return [float(index) for index in range(len(completion_ids))]
 
-    prompts = Dataset.from_dict({"prompt": [words(chance, PROMPT) for _ in range(1 + timed)]})
+    prompts = Dataset.from_dict({"prompt": [words(chance, PROMPT) for _ in range(1 + TIMED_STEPS)]})
     trainer = kind(
         model=model,
         reward_funcs=reward,
@@ -134,4 +134,4 @@ def _time(
     trainer.train()
     mark()
     updating = sum(marks[index + 1] - marks[index] for index in range(3, len(marks) - 1, 2))
-    return updating / timed, (marks[-1] - marks[2]) / timed, marks[2] - marks[0]
+    return updating / TIMED_STEPS, (marks[-1] - marks[2]) / TIMED_STEPS, marks[2] - marks[0]
