@@ -1,7 +1,9 @@
 """Training in several processes, as `accelerate launch` starts them. Alone, these do nothing."""
 
+import atexit
 import logging
 import os
+import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -22,6 +24,10 @@ def join() -> None:
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         backend = "nccl" if torch.cuda.is_available() else "gloo"
         dist.init_process_group(backend, timeout=timedelta(hours=2))  # they wait for validation
+        # A gloo thread that frees its last tensor while Python shuts down aborts the process.
+        # They cannot be joined, since FSDP's caches keep their group alive.
+        if backend == "gloo":
+            atexit.register(time.sleep, 0.5)
 
 
 def count() -> int:
