@@ -3,6 +3,7 @@ import re
 
 import pytest
 import torch
+from bitsandbytes.functional import dequantize_4bit
 from datasets import Dataset, load_dataset
 from peft import LoraConfig
 from safetensors.torch import load_file
@@ -11,6 +12,7 @@ from support.rows import USEFUL, cli, cli_json, read_jsonl, row, write_jsonl
 from support.tiny import save_base, tiny_model, tiny_tokenizer
 from support.training import Killed, adapter, killed_at_step
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from test_trees import gradients, plain_loss, row_of, samples
 from transformers import Qwen3_5Config, Qwen3_5ForConditionalGeneration
 from trl import SFTConfig, SFTTrainer
 
@@ -24,6 +26,7 @@ from judgeforge.train.branches import BranchMaker
 from judgeforge.train.loss import row_loss
 from judgeforge.train.sft_trainer import TreeSftTrainer
 from judgeforge.train.stepping import LeanSteps
+from judgeforge.train.trainee import find_trainee
 from judgeforge.trees.packing import lay_out
 
 
@@ -224,6 +227,18 @@ def test_other_models_and_precisions_train_and_score(
     judge = Judge.load(tmp_path / "j", backend="local")
     assert judge.score_many(cases)[0].status == "ok"
     assert check_probes(judge._runner.backend, judge._runner.renderer) < 0.05
+
+
+def test_qloras_gradients_are_those_of_its_weights_at_full_width(base, tmp_path):
+    trainee = find_trainee(str(base), settings(), tmp_path)
+    model, plain = trainee.load(qlora=True), trainee.load()
+    kernel = trainee.kernel_for(model)
+    for name, weight in model.named_parameters():
+        state = getattr(weight, "quant_state", None)
+        plain.get_parameter(name).data = dequantize_4bit(weight, state) if state else weight.data
+    expected = gradients(plain, plain_loss(plain, samples()))
+    actual = gradients(model, row_loss(model.train(), row_of(samples()), kernel))
+    assert (actual - expected).norm() / expected.norm() < 1e-3
 
 
 def test_a_rubrics_first_judge_is_served_the_prompt_that_it_learnt(base, tmp_path):

@@ -123,6 +123,11 @@ class Trainee:
                 revision=self.weights.revision,
             )
             model = get_peft_model(model, lora).eval()
+        for module in model.modules():
+            # bitsandbytes would repack it, on a first call without gradients, for a kernel that
+            # has no backward pass.
+            if hasattr(module, "support_avx512bf16_for_cpu"):
+                module.support_avx512bf16_for_cpu = False
         fuse_lora(model)
         accept_rows(model)
         return model
