@@ -82,6 +82,34 @@ def test_a_conversation_is_cut_before_its_last_reply(tmp_path):
     assert read.ratings.left_out.rows == {"the chats are not replies to one prompt": [3]}
 
 
+@pytest.mark.parametrize("form", TRL_FORMS)
+def test_a_system_column_is_the_prompts_system_message(tmp_path, form):
+    read = table(tmp_path, [TRL_FORMS[form] | {"System": "Be brief."}])
+    assert found(read) == [("System: Be brief.\n\nUser: Sky?", "It is blue.", "It is green.", "a")]
+
+
+def test_a_system_column_that_has_another_use_or_no_text_adds_nothing(tmp_path):
+    own = TRL_FORMS["text"]
+    assert found(table(tmp_path, [own | {"system": ""}]))[0][0] == "Sky?"
+    read = table(tmp_path, [own | {"system": "chat"}], columns={"task_type": "system"})
+    assert found(read)[0][0] == "Sky?"
+
+
+def test_a_named_column_of_winners_overrules_chosen(tmp_path):
+    rows = [TRL_FORMS["text"] | {"recheck": value} for value in ("rejected", "tie", "chosen")]
+    read = table(tmp_path, rows, columns={"winner": "recheck"})
+    assert [pair[3] for pair in found(read)] == ["b", "tie", "a"]
+
+
+def test_a_shared_opening_is_not_taken_for_a_task_that_has_a_column(tmp_path):
+    rows = [{"task": "Name the sky's colour.", "chosen": "Sure. Blue.", "rejected": "Sure. Red."}]
+    with pytest.raises(InputError, match="--column instruction=task"):
+        prepare(write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / "data", PrepareConfig())
+    as_task = table(tmp_path, rows, columns={"instruction": "task"})
+    assert found(as_task) == [("Name the sky's colour.", "Sure. Blue.", "Sure. Red.", "a")]
+    assert found(table(tmp_path, rows, columns={"comment": "task"}))[0][:2] == ("Sure.", "Blue.")
+
+
 def test_the_winner_is_read_however_it_is_spelt(tmp_path):
     spellings = {
         "a": ["A", " a ", "answer_a", "model_a", "Left", 1, "1.0", "A > B", "А", "llama", "x"],

@@ -85,7 +85,7 @@ class Table:
             self.source, votes_in, tuple(names), config.missing, "criteria_score" in plain
         )
         of_pairs = {name: plain.pop(name) for name in PAIR_FIELDS if name in plain}
-        finder = PairFinder(of_pairs, plain | votes_in)
+        finder = PairFinder(of_pairs, plain | votes_in, FIELDS)
         pairs = RowForm(PAIR_HEADERS, lambda record: bool(of_pairs) or finder.compares(record))
         reading = config.model_copy(update={"columns": plain})
         self._records = Source(source, reading, FIELDS, ("instruction", "answer"), names, pairs)

@@ -92,7 +92,7 @@ class Guard:
             if score is None:
                 reasons.append(f"the judge failed on {name} ({verdict.status}: {verdict.error})")
             elif score < least:
-                reasons.append(f"{name} is {score:.2f}, below {least:.2g}")
+                reasons.append(f"{name} is {score:.2f}, below {least:.3g}")
         return Decision(not reasons, "; ".join(reasons) or None, scores)
 
     async def acheck(

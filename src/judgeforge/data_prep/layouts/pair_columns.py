@@ -1,6 +1,6 @@
 """Where a row that compares answers keeps them, and where it keeps people's opinions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from string import ascii_lowercase
@@ -37,6 +37,7 @@ PAIR_FIELDS = (
     *("winner", "ranking", "ranks"),
 )
 _PROMPTS = ("prompt", "question", "query")
+_SYSTEM_PROMPTS = ("system", "system_prompt")  # a row of several answers has no one system's name
 _STEMS = ("answer", "response", "output")
 _SERIES = [
     [f"{stem}{gap}{mark}" for mark in marks]
@@ -91,10 +92,17 @@ class PairFinder:
     Args:
         given: The columns that the user named for `PAIR_FIELDS`.
         other_given: Those named for any other field, and for criteria by their normalised name.
+        other_fields: The names of all other fields, whose columns have a use of their own.
     """
 
     given: Mapping[str, str]
     other_given: Mapping[str, str]
+    other_fields: Collection[str]
+
+    @property
+    def has_given_opinions(self) -> bool:
+        """Whether the user named a column of winners or rankings, which then always decides."""
+        return bool(self.given.keys() & _GIVEN_KINDS.keys())
 
     def compares(self, record: Record) -> bool:
         """Whether a row has several answers in place of one.
@@ -140,6 +148,8 @@ class PairFinder:
             instruction, answers = split_prompt(prompt, [c.answer for c in found], repeats_prompt)
             if is_guessed := is_chosen and not instruction and not has_prompt_column:
                 instruction, answers = guess_prompt(answers)
+                self._refuse_likelier_task(row, columns, instruction_text(instruction))
+            instruction = self._under_system_prompt(row, instruction)
         except UnusableRow:
             raise
         except InputError as error:
@@ -153,7 +163,8 @@ class PairFinder:
         ]
         fields = {name: cell for name, cell in record.fields.items() if name not in columns}
         record = record._replace(fields=fields | {"instruction": instruction})
-        return Lineup(record, candidates, len(groups[0]) * is_chosen, is_guessed)
+        chosen = len(groups[0]) if is_chosen and not self.has_given_opinions else 0
+        return Lineup(record, candidates, chosen, is_guessed)
 
     def own_opinions(self, row: Row, name: str, criteria: Sequence[str]) -> list[RawOpinion]:
         """The opinions in the columns that belong to a criterion.
@@ -244,6 +255,37 @@ class PairFinder:
         if len(texts) == 2 and not f"\n\n{texts[0]}".endswith(f"\n\n{texts[1]}"):
             return "\n\n".join(texts)
         return parts[0] if parts else ""
+
+    def _unread_texts(self, row: Row) -> dict[str, str]:
+        """The texts in the columns that are no field's, by their header."""
+        given = ",".join([*self.given.values(), *self.other_given.values()]).split(",")
+        used = set(map(header_key, (*given, *self.other_fields, *PAIR_FIELDS)))
+        return {
+            name: cell
+            for name, cell in row.items()
+            if isinstance(cell, str) and not is_blank(cell) and header_key(name) not in used
+        }
+
+    def _under_system_prompt(self, row: Row, instruction: Instruction) -> Instruction:
+        """The instruction as the chat that the answers were written for."""
+        unread = self._unread_texts(row).items()
+        system = next((text for name, text in unread if header_key(name) in _SYSTEM_PROMPTS), "")
+        if not instruction or system.strip() in instruction_text(instruction):
+            return instruction
+        if isinstance(instruction, str):
+            instruction = [{"role": "user", "content": instruction}]
+        return instruction_text([{"role": "system", "content": system}, *instruction])
+
+    def _refuse_likelier_task(self, row: Row, answers: Sequence[str], guess: str) -> None:
+        """Answers can open alike by chance, so a guess gives way to a longer text in the row."""
+        for name, text in self._unread_texts(row).items():
+            is_other = name not in answers and header_key(name) not in _SYSTEM_PROMPTS
+            if is_other and len(text.split()) > max(1, len(guess.split())):
+                hint = (
+                    f"if the column {name!r} is the task, use --column instruction={name}; "
+                    f"if it is a note, use --column comment={name}"
+                )
+                raise UnusableRow("no instruction", hint)
 
 
 @lru_cache(maxsize=256)

@@ -151,7 +151,7 @@ class PairReader:
         (_, row, fields), choice = lineup.record, self.choice
         named = choice.named_by(fields)
         wanted = choice.criteria or [NamedCriterion(c.name, c) for c in choice.known]
-        if not lineup.chosen and not self.finder.given.keys() & {"winner", "ranking", "ranks"}:
+        if not lineup.chosen and not self.finder.has_given_opinions:
             own = [
                 (one, raw)
                 for one in ([named] if named else wanted)
