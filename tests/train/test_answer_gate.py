@@ -15,9 +15,9 @@ from judgeforge.core.record import JudgeRecord, StoredCriterion, read_record
 from judgeforge.data_prep.layouts.systems import read_contest
 from judgeforge.evaluation.compare.run import compare
 from judgeforge.rewards import judge_reward
-from judgeforge.train.gate_fit import fit_gate
 from judgeforge.train.model_card import card_text
 from judgeforge.train.sft.fake_answers import GateExamples
+from judgeforge.train.validation_fits import fit_on_validation
 from judgeforge.workflows import Server
 from judgeforge.workflows.optimize import OptimizeConfig, optimize
 from judgeforge.workflows.solver import read_tasks
@@ -119,7 +119,7 @@ def test_a_gated_answer_is_never_the_chosen_one_of_a_pair_for_dpo(tmp_path, answ
 
 
 def test_a_gate_that_cannot_be_fitted_stays_in_the_record_and_stops_nothing():
-    gate = fit_gate(gated_judge(), [Rating(Case("Ask.", "?", USEFUL), (Vote(1),))])
+    gate = fit_on_validation(gated_judge(), [Rating(Case("Ask.", "?", USEFUL), (Vote(1),))]).gate
     assert gate.share_kept(0.0001) == 1
 
 

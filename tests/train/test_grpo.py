@@ -1,11 +1,13 @@
 import copy
+import math
 import random
+from statistics import fmean
 from unittest import mock
 
 import pytest
 import torch
 from safetensors.torch import load_file
-from support.rows import USEFUL, cli, cli_json
+from support.rows import QUICK, USEFUL, cli, cli_json
 from support.training import Killed, adapter, killed_at_step
 from trl.generation.vllm_generation import VLLMGeneration
 
@@ -18,6 +20,7 @@ from judgeforge.train import memory, train_grpo
 from judgeforge.train.grpo import plan, validation
 from judgeforge.train.grpo import trainer as grpo
 from judgeforge.train.grpo.trainer import JudgeGrpoTrainer, hardest
+from judgeforge.train.sft.fake_answers import GateExamples
 from judgeforge.train.trainee import find_trainee
 
 
@@ -57,6 +60,29 @@ def test_one_step_changes_the_saved_adapter(trained, data, tmp_path, monkeypatch
     assert (
         Judge.load(tmp_path, backend="local").score_many(cases[:1], mode="think")[0].status == "ok"
     )
+
+
+@pytest.mark.slow
+def test_fast_mode_and_the_gate_go_on_learning_where_the_reward_teaches_nothing(
+    base, data, tmp_path, monkeypatch
+):
+    rated = open_prepared(data).ratings("test")
+    gate_examples = list(GateExamples(rated)(rated, seed=0))
+
+    def log_likelihood(folder, ratings):
+        judge = Judge.load(folder, backend="local").uncalibrated()
+        verdicts = judge.score_many([rating.case for rating in ratings], mode="fast")
+        right = (v.probabilities[r.majority] for v, r in zip(verdicts, ratings, strict=True))
+        return fmean(map(math.log, right))
+
+    rewarding(monkeypatch, [0.5])
+    cli_json("sft", data, "--model", base, "--out", tmp_path / "sft", "--max-steps", 1, *QUICK)
+    config = settings(max_steps=12, max_new_tokens=2, learning_rate=0.01, prompts_per_step=4)
+    result = train_grpo(data, tmp_path / "sft", tmp_path / "grpo", config)
+    assert result.flat_groups == 1
+    for ratings in (rated, gate_examples):
+        before, after = (log_likelihood(tmp_path / name, ratings) for name in ("sft", "grpo"))
+        assert after > before + 0.05
 
 
 @pytest.mark.slow

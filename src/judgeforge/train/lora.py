@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from peft.tuners.lora import Linear
 from torch import Tensor
+from transformers.modeling_layers import GradientCheckpointingLayer
 from typing_extensions import override
 
 # Layers that transformers' models call on one input, in this order.
@@ -83,6 +84,29 @@ def fuse_lora(model: Any) -> None:
             layers = [layer for layer in children if isinstance(layer, FusedLinear)]
             if len({layer.in_features for layer in layers}) == 1:
                 _share_down_projection(layers)
+
+
+def stop_backward_below_adapter(model: Any) -> None:
+    """Keep the backward pass out of the lowest layers, if they have nothing to train.
+
+    It would otherwise go through them whenever the embeddings ask for a gradient, as they do under
+    activation checkpointing.
+
+    Args:
+        model: A PEFT model, which is changed in place.
+    """
+
+    def is_trained(module: Any) -> bool:
+        return any(weight.requires_grad for weight in module.parameters())
+
+    def cut(layer: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        # With a gradient of its own, this layer's input is like the others' to the compiler.
+        return args[0].detach().requires_grad_(torch.is_grad_enabled()), *args[1:]
+
+    layers = [part for part in model.modules() if isinstance(part, GradientCheckpointingLayer)]
+    lowest = next(filter(is_trained, layers), None)
+    if lowest and lowest is not layers[0] and not is_trained(model.get_input_embeddings()):
+        lowest.register_forward_pre_hook(cut)
 
 
 def _share_down_projection(layers: Sequence[FusedLinear]) -> None:

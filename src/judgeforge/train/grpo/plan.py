@@ -45,12 +45,14 @@ class GrpoPlan:
 
     Args:
         checkpointing: Whether activations are recomputed in the backward pass, to save memory.
+        row_tokens: The most tokens in a backward pass: a prompt with all of its completions.
         tokens_at_once: The most tokens of prompts and completions that are generated together.
         groups_at_once: How many prompts, each with all of its completions, that allows.
         vllm_settings: TRL's settings for a colocated vLLM. It is empty if vLLM is not used.
     """
 
     checkpointing: bool
+    row_tokens: int
     tokens_at_once: int
     groups_at_once: int
     vllm_settings: dict[str, Any]
@@ -137,7 +139,8 @@ def plan_grpo(trainee: Trainee, config: GrpoConfig, longest: int) -> GrpoPlan:
         footprint, free, group_tokens, group_tokens, config.activation_checkpointing, remedy
     )
     tokens_at_once = min(footprint.generated_tokens(free), _MOST_TOKENS_AT_ONCE)
-    return GrpoPlan(checkpointing, tokens_at_once, max(1, tokens_at_once // group_tokens), settings)
+    groups_at_once = max(1, tokens_at_once // group_tokens)
+    return GrpoPlan(checkpointing, group_tokens, tokens_at_once, groups_at_once, settings)
 
 
 def needs_checkpointing(trainee: Trainee, config: GrpoConfig) -> bool:

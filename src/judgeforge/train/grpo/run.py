@@ -24,13 +24,13 @@ from judgeforge.storage.destination import Destination
 from judgeforge.storage.training_run import BEST
 from judgeforge.train import fsdp
 from judgeforge.train.compatibility import check_overrides
-from judgeforge.train.gate_fit import fit_gate
 from judgeforge.train.grpo.plan import fitting_prompts, plan_grpo, training_prompts
 from judgeforge.train.grpo.trainer import JudgeGrpoTrainer
 from judgeforge.train.grpo.validation import MOST_RATINGS, ValidationResult, Validator, best
 from judgeforge.train.output import TrainingOutput, training_output
 from judgeforge.train.trainee import Trainee, find_trainee
 from judgeforge.train.trl_common import run_settings
+from judgeforge.train.validation_fits import fit_on_validation
 
 logger = logging.getLogger(__name__)
 
@@ -132,7 +132,7 @@ def _train(
     elif record.answer_gate:
         with fsdp.gathered(loaded.model), loaded.as_runner(renderer, plan.tokens_at_once) as runner:
             real = data.ratings("validation") or pool.ratings
-            record = record.changed(answer_gate=fit_gate(Judge(record, runner), real))
+            record = record.changed(answer_gate=fit_on_validation(Judge(record, runner), real).gate)
 
     # 6. Say how it went, and save the judge.
     counts = trainer.schedule.progress.counts
@@ -152,7 +152,9 @@ def _train(
     if result.stopped:
         logger.warning("GRPO stopped early: %s.", result.stopped)
     elif result.flat_groups == 1:
-        logger.warning("All completions of each prompt earned the same reward: nothing was learnt.")
+        logger.warning(
+            "Each prompt's completions all earned the same reward, which teaches nothing."
+        )
     renderer.record = record.changed(
         instructions=trainee.instructions_with(pool.ratings),
         model_labelled_by=labelling_models(pool.ratings, record.model_labelled_by),

@@ -5,7 +5,8 @@
 2. Sample a group of completions for each prompt, and reward them with `think_then_score`.
 3. Count the flat groups, whose completions all earned the same reward and so teach nothing.
 4. Update the adapter towards the completions that beat their group's mean. TRL does this.
-5. If the schedule says so, validate.
+5. In the same update, rehearse one rating for each group in `fast` mode.
+6. If the schedule says so, validate.
 
 The run stops early if its groups stay flat, or if validation falls.
 """
@@ -34,6 +35,7 @@ from judgeforge.rewards.think_score import MALFORMED
 from judgeforge.train import distributed, fsdp
 from judgeforge.train.compatibility import require_attributes
 from judgeforge.train.grpo.plan import GrpoPlan
+from judgeforge.train.grpo.rehearsal import Rehearsal
 from judgeforge.train.grpo.validation import ValidationResult, Validator, best, has_fallen
 from judgeforge.train.module_walks import clip_gradients, skip_module_walks
 from judgeforge.train.output import TrainingOutput
@@ -47,6 +49,7 @@ _LEAST_MISS = 1e-3  # so that a judge that is right throughout still gets its pr
 # The limit on the mean gap between vLLM's log-probabilities and the trainer's, for each token.
 # Rounding in bfloat16 stays well below it, and stale weights in vLLM pass it.
 _MAX_SAMPLER_GAP = 0.25
+_REHEARSAL_WEIGHT = 0.3  # next to 1 for GRPO's own loss
 
 
 class JudgeGrpoTrainer(OnSchedule, TreeGRPOTrainer):
@@ -81,6 +84,8 @@ class JudgeGrpoTrainer(OnSchedule, TreeGRPOTrainer):
     ) -> None:
         self._loaded, self._renderer, self._config = loaded, renderer, config
         self._plan, self._ratings, self.validator = plan, ratings, validator
+        self._rehearsal = Rehearsal(loaded, renderer, ratings, plan.row_tokens)
+        self._to_rehearse: list[Rating] = []
 
         # TRL's data set has a slot for each prompt, which lists the indices of its candidates.
         count, size = len(ratings), config.candidates
@@ -148,6 +153,8 @@ class JudgeGrpoTrainer(OnSchedule, TreeGRPOTrainer):
     @override
     def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> Any:
         slots = [row["candidates"] for row in inputs[:: self.num_generations]]
+        if "fast" in self._renderer.record.modes:
+            self._to_rehearse = [self._ratings[slot[0]] for slot in slots]
         with fsdp.gathered(self.model):
             chosen = self._choose_ratings(slots)
             rows = [self._columns(rating) for rating in chosen]
@@ -199,6 +206,18 @@ class JudgeGrpoTrainer(OnSchedule, TreeGRPOTrainer):
                 )
             progress.steps = self.state.global_step + 1
         return rewards
+
+    @override
+    def training_step(self, model: Any, *args: Any, **kwargs: Any) -> Any:
+        """Add a rehearsal's gradient to a group's. Its own backward pass takes no more memory."""
+        loss = super().training_step(model, *args, **kwargs)
+        if self._to_rehearse:
+            seed = self._config.seed + self.state.global_step
+            with self.accelerator.autocast():
+                rehearsed = self._rehearsal.loss(model, self._to_rehearse.pop(), seed)
+            groups = self.args.gradient_accumulation_steps
+            self.accelerator.backward(_REHEARSAL_WEIGHT * rehearsed / groups)
+        return loss
 
     @override
     def _clip_grad_norm(self, model: Any) -> Any:

@@ -67,6 +67,7 @@ class BranchMaker:
         max_length: The most tokens in a sample. A longer one is left out, because cutting it
             would lose its score.
         think_weight: The weight of each token of a rating's comments, next to 1 for its score.
+            With 0 there are no `think` branches.
         soft_labels: Whether `fast` learns the shares of the votes, or only the majority's level.
         standing_weights: The weight of a compared answer's levels, by criterion.
         left_out: How many `ratings`, `compared answers` and `comments` have been too long so far.
@@ -154,9 +155,8 @@ class BranchMaker:
         if any(len(tokens) > self.max_length for _, _, tokens, _ in fast):
             self.left_out["compared answers" if rating.matchups else "ratings"] += counted
             return []
-        explained = [
-            (comment, level, sample(comment, level)) for comment, level in rating.explained
-        ]
+        comments = rating.explained if self.think_weight else ()
+        explained = [(comment, level, sample(comment, level)) for comment, level in comments]
         fitting = [item for item in explained if len(item[2]) <= self.max_length]
         self.left_out["comments"] += len(explained) - len(fitting)
         replies = fast + [(*item, self.think_weight / len(fitting)) for item in fitting]

@@ -1,30 +1,21 @@
 """`sft`: train a LoRA judge on prepared ratings. `_train` lists the stages."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
-from tqdm.auto import tqdm
-
 from judgeforge.backends.models import renderer_for
-from judgeforge.core.calibration import Calibration
 from judgeforge.core.config import SftConfig
-from judgeforge.core.rating import Rating, instruction_digest
 from judgeforge.core.result import JsonResult
 from judgeforge.core.verdict import Mode
 from judgeforge.data_prep.prepared import Prepared, open_prepared
 from judgeforge.judging.judge import Judge
-from judgeforge.stats.calibration_fit import fit_calibration
 from judgeforge.storage import kinds
 from judgeforge.storage.destination import Destination
 from judgeforge.storage.store import digest
-from judgeforge.train import distributed, fsdp
+from judgeforge.train import fsdp
 from judgeforge.train.compatibility import check_overrides
-from judgeforge.train.gate_fit import fit_gate
 from judgeforge.train.output import TrainingOutput, training_output
 from judgeforge.train.sft.branches import BranchMaker
 from judgeforge.train.sft.epochs import Epochs, read_fake_answers
@@ -35,9 +26,13 @@ from judgeforge.train.sft.record import new_record
 from judgeforge.train.sft.trainer import TreeSftTrainer
 from judgeforge.train.trainee import Trainee, find_trainee
 from judgeforge.train.trl_common import run_settings
+from judgeforge.train.validation_fits import fit_on_validation
 
 logger = logging.getLogger(__name__)
 
+LAYERS_TO_SCORE = 0.5
+"""The default of `lora_layers` for a judge that only scores. The lower layers' features serve it as
+they are, and it learns sooner without a backward pass through them."""
 _FEWEST_TO_CALIBRATE_ON = 256
 
 
@@ -121,7 +116,8 @@ def _train(
 
     # 3. Load the model, and choose its attention kernel by a trial on real ratings.
     trial_row = small_tree(ratings, sample.shortest, maker)
-    loaded = trainee.load_for_training(trial_row, qlora=config.qlora)
+    layers = config.lora_layers or (1.0 if "think" in renderer.record.modes else LAYERS_TO_SCORE)
+    loaded = trainee.load_for_training(trial_row, config.qlora, layers)
     share = loaded.kernel is not None
 
     # 4. Pack ratings and fake answers into rows, and check that the loss is on the right tokens.
@@ -136,14 +132,13 @@ def _train(
     ratings_seen = round(progress.counts["ratings"])
 
     # 6. Calibrate `fast` mode and the answer gate on validation ratings.
-    calibration = None
     if config.calibrate and config.qlora:
         logger.info("It is served on the full base, so calibrate it with `judgeforge calibrate`.")
+    calibrates = config.calibrate and not config.qlora and validation
+    count = max(_FEWEST_TO_CALIBRATE_ON, ratings_seen // 4) if calibrates else 0
     with fsdp.gathered(loaded.model), loaded.as_runner(renderer, plan.row_tokens) as runner:
         judge = Judge(renderer.record, runner)
-        if config.calibrate and not config.qlora:
-            calibration = _calibrate(judge, validation, ratings_seen)
-        gate = fit_gate(judge, validation or ratings)
+        calibration, gate = fit_on_validation(judge, validation or ratings, count)
     calibrations = calibration and {"fast": calibration}
     renderer.record = renderer.record.changed(calibration=calibrations, answer_gate=gate)
 
@@ -166,23 +161,3 @@ def _train(
     with fsdp.gathered(loaded.model):
         output.finish(result, partial(loaded.save_judge, renderer))
     return result
-
-
-def _calibrate(judge: Judge, validation: Sequence[Rating], ratings_seen: int) -> Calibration | None:
-    """Fit a calibration on a quarter as many ratings as were trained on, and at least 256.
-
-    All ratings of an instruction are taken together, because they share tokens.
-    """
-    wanted = max(_FEWEST_TO_CALIBRATE_ON, ratings_seen // 4)
-    by_instruction = defaultdict(list)
-    for rating in validation:
-        by_instruction[rating.case.instruction].append(rating)
-    ratings: list[Rating] = []
-    for instruction in sorted(by_instruction, key=instruction_digest):
-        if len(ratings) < wanted:
-            ratings += by_instruction[instruction]
-    own = distributed.shard(ratings)
-    with tqdm(total=len(own), desc="calibrating", unit="row", delay=2, leave=False) as bar:
-        own_verdicts = judge.score_many([rating.case for rating in own], progress=bar.update)
-    verdicts = chain(*distributed.all_gather(own_verdicts))
-    return fit_calibration(list(zip(ratings, verdicts, strict=True)))
