@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from judgeforge import Case, Criterion, Judge
+from judgeforge.backends import compiled_scoring
 from judgeforge.core.answer_gate import gate_case
 from judgeforge.core.tokens import as_tokens
 from judgeforge.trees.packing import lay_out, next_token
@@ -84,6 +85,7 @@ def use_of_device(
 
 def _local(folders: list[Path], warm_up: Sequence[Case], cases: Sequence[Case]) -> list[Timing]:
     """The warm-up is on other answers. It leaves fixed rubrics cached, as they are in service."""
+    compiled_scoring.SECONDS_BEFORE_COMPILING = 0  # a GPU compiles in the warm-up
     timings = []
     for folder in folders:
         judge = Judge.load(folder, backend="local")

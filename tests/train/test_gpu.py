@@ -15,6 +15,7 @@ from support.trees import (
     with_lora,
 )
 
+from judgeforge.backends import compiled_scoring
 from judgeforge.core.tokens import as_tokens
 from judgeforge.train.lora import fuse_lora
 from judgeforge.train.sft.loss import row_loss
@@ -24,6 +25,17 @@ from judgeforge.trees.generation import generate
 from judgeforge.trees.kernel_choice import choose_kernel
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+def test_compiled_scoring_passes_its_check(monkeypatch, caplog):
+    monkeypatch.setattr(compiled_scoring, "SECONDS_BEFORE_COMPILING", 0)
+    monkeypatch.setattr(compiled_scoring, "SHORTEST_TRIAL", 0)
+    caplog.set_level("INFO", "judgeforge")
+    model, row = with_lora("qwen3").merge_and_unload().cuda(), row_of(with_a_long_trunk(samples()))
+    scoring = compiled_scoring.CompiledScoring(model, choose_kernel(model))
+    with torch.no_grad():
+        torch.testing.assert_close(scoring.read(row), scoring.read(row), atol=1e-3, rtol=0)
+    assert scoring.is_compiled or "no faster" in caplog.text
 
 
 @pytest.mark.parametrize("architecture", SHARING)

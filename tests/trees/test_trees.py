@@ -159,8 +159,8 @@ def test_a_layer_compiles_whole_around_flex_attention_and_once_for_all_rows(
     monkeypatch.setattr(torch, "compile", lambda f, options=None, **more: compiled(f, **more))
     monkeypatch.setattr("torch.nn.attention.flex_attention._validate_device", lambda *_: None)
     monkeypatch.setattr(flex_attention, "_compiled", lambda dynamic: flex_attention.flex_attention)
-    uncached = cache(compiling._compiled_for_gradients.__wrapped__)
-    monkeypatch.setattr(compiling, "_compiled_for_gradients", uncached)
+    uncached = cache(compiling._compiled_layer.__wrapped__)
+    monkeypatch.setattr(compiling, "_compiled_layer", uncached)
     torch.compiler.reset()
     plain = with_lora("qwen3")
     model = ready(plain).train()
@@ -247,8 +247,8 @@ def test_so_does_one_that_is_wrong_only_in_its_backward_pass(monkeypatch, caplog
 
 def test_compiled_layers_with_wrong_gradients_are_undone(monkeypatch, caplog):
     monkeypatch.setattr(torch, "compile", lambda f, **options: with_wrong_gradients(f))
-    uncached = compiling._compiled_for_gradients.__wrapped__
-    monkeypatch.setattr(compiling, "_compiled_for_gradients", uncached)
+    uncached = compiling._compiled_layer.__wrapped__
+    monkeypatch.setattr(compiling, "_compiled_layer", uncached)
     plain = with_lora("qwen3")
     model = ready(plain)
     assert not compile_layers(model, "sdpa")

@@ -13,6 +13,7 @@ from typing_extensions import override
 
 from judgeforge.backends import precision
 from judgeforge.backends.bfloat16 import bfloat16_twin, sums_ignore_batch
+from judgeforge.backends.compiled_scoring import CompiledScoring
 from judgeforge.backends.cpu import tune_for_inference, two_lanes
 from judgeforge.backends.devices import choose_device, has_fast_bfloat16
 from judgeforge.backends.models import Weights, load_merged, load_model
@@ -53,6 +54,7 @@ class LocalBackend(Backend):
         tokens_at_once: The most tokens, read and written, to hold in memory at one time.
         lanes: From `cpu.two_lanes`, to score the halves of a batch side by side.
         reader: A faster twin of the model for reading log-probabilities, or None for the model.
+        compiled: Reads the rows in the model's place, if they may be worth compiling for.
     """
 
     def __init__(
@@ -63,10 +65,11 @@ class LocalBackend(Backend):
         tokens_at_once: int = 8 * ROW_TOKENS,
         lanes: Executor | None = None,
         reader: Any = None,
+        compiled: CompiledScoring | None = None,
     ) -> None:
         self._tokens_at_once, self._lanes = tokens_at_once, lanes
         self.model, self.kernel, self._renderer = model, kernel, renderer
-        self.reader = model if reader is None else reader
+        self.reader, self.compiled = model if reader is None else reader, compiled
         inner = causal_lm(model)
         self.context_tokens = getattr(
             inner.config.get_text_config(), "max_position_embeddings", None
@@ -85,7 +88,10 @@ class LocalBackend(Backend):
 
         def read(row: PackedRow, trunk: Trunk) -> None:
             with torch.no_grad():
-                logprobs = read_row(self.reader, row, self.kernel, trunk=trunk).logprobs
+                if self.compiled:
+                    logprobs = self.compiled.read(row)
+                else:
+                    logprobs = read_row(self.reader, row, self.kernel, trunk=trunk).logprobs
             for tag, values in zip(row.tags, logprobs.split(row.read_counts), strict=True):
                 results[tag] = values.tolist()
             with counting:
@@ -183,7 +189,9 @@ def load_local(weights: Weights, renderer: Renderer, device: str | None = None) 
     if place.type == "cpu":
         return _on_cpu(model, renderer)
     skip_unread_tokens(causal_lm(model))
-    return LocalBackend(model, renderer, choose_kernel(model))
+    kernel, may_compile = choose_kernel(model), place.type == "cuda" and not is_recurrent(model)
+    compiled = CompiledScoring(model, kernel) if kernel and may_compile else None
+    return LocalBackend(model, renderer, kernel, compiled=compiled)
 
 
 def _in_bfloat16(weights: Weights, renderer: Renderer, device: torch.device) -> Any:

@@ -8,11 +8,10 @@ from typing import Any
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FSDPModule, fully_shard
 from transformers import TrainerCallback
-from transformers.modeling_layers import GradientCheckpointingLayer
 from typing_extensions import override
 
 from judgeforge.train import distributed
-from judgeforge.trees.forward import causal_lm
+from judgeforge.trees.forward import causal_lm, layers_of
 
 _ASKED = "JUDGEFORGE_FSDP"
 
@@ -39,7 +38,7 @@ class Sharding(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         stack = causal_lm(kwargs["model"]).base_model
         mesh = init_device_mesh(args.device.type, (distributed.world_size(),))
-        layers = [part for part in stack.modules() if isinstance(part, GradientCheckpointingLayer)]
+        layers = layers_of(stack)
         frozen = {p for layer in layers for p in layer.parameters() if not p.requires_grad}
         whole = set(stack.parameters()) - frozen
         for module in (*layers, stack):

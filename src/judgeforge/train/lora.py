@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from peft.tuners.lora import Linear
 from torch import Tensor
-from transformers.modeling_layers import GradientCheckpointingLayer
 from typing_extensions import override
+
+from judgeforge.trees.forward import layers_of
 
 # Layers that transformers' models call on one input, in this order.
 _SIBLINGS = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
@@ -103,7 +104,7 @@ def stop_backward_below_adapter(model: Any) -> None:
         # With a gradient of its own, this layer's input is like the others' to the compiler.
         return args[0].detach().requires_grad_(torch.is_grad_enabled()), *args[1:]
 
-    layers = [part for part in model.modules() if isinstance(part, GradientCheckpointingLayer)]
+    layers = layers_of(model)
     lowest = next(filter(is_trained, layers), None)
     if lowest and lowest is not layers[0] and not is_trained(model.get_input_embeddings()):
         lowest.register_forward_pre_hook(cut)

@@ -1,15 +1,16 @@
-"""Compiling a model's layers for training, which saves memory traffic and calls from Python."""
+"""Compiling a model's layers, which saves memory traffic and calls from Python."""
 
 import logging
+from collections.abc import Callable, Mapping
 from functools import cache
 from inspect import unwrap
 from typing import Any
 
 import torch
-from transformers.modeling_layers import GradientCheckpointingLayer
 
 from judgeforge.trees.attention import Kernel
-from judgeforge.trees.forward import read_row
+from judgeforge.trees.flex_attention import FlexTreeAttention
+from judgeforge.trees.forward import layers_of, read_row
 from judgeforge.trees.kernel_choice import mismatch, trial_row
 
 logger = logging.getLogger(__name__)
@@ -25,12 +26,10 @@ def compile_layers(model: Any, kernel: Kernel | None) -> bool:
         model: A model that `accept_rows` has prepared. It is changed in place.
         kernel: Its attention kernel, or None if it runs each branch alone.
     """
-    layers: list[Any] = [
-        part for part in model.modules() if isinstance(part, GradientCheckpointingLayer)
-    ]
+    layers = layers_of(model)
     expected = read_row(model, trial_row(), kernel).logprobs
     for layer in layers:
-        layer.__class__ = _compiled_for_gradients(layer.__class__)
+        layer.__class__ = _compiled_layer(layer.__class__, _has_gradients)
     model.enable_input_require_grads()  # or the first layer would need a graph of its own
     was_training = model.training
     try:
@@ -45,12 +44,32 @@ def compile_layers(model: Any, kernel: Kernel | None) -> bool:
     return not fault
 
 
-@cache
-def _compiled_for_gradients(kind: Any) -> Any:
-    """Return a subclass of a layer whose forward pass is compiled when gradients are on.
+def compile_for_scoring(model: Any) -> None:
+    """Compile the layers for rows that run on the `flex` kernel. Other kernels stay uncompiled.
 
-    A subclass keeps checkpointing outside of what is compiled. Validation and generation run
-    uncompiled, because they are too short and too varied to pay for compiling.
+    The last layer is left out, because it computes only the tokens that are read.
+
+    Args:
+        model: A model that `accept_rows` has prepared. It is changed in place.
+    """
+    for layer in layers_of(model)[:-1]:
+        layer.__class__ = _compiled_layer(layer.__class__, _is_on_flex)
+
+
+def _has_gradients(arguments: Mapping[str, Any]) -> bool:
+    """Validation and generation are too short and too varied to pay for compiling."""
+    return torch.is_grad_enabled()
+
+
+def _is_on_flex(arguments: Mapping[str, Any]) -> bool:
+    return isinstance(arguments.get("attend"), FlexTreeAttention)
+
+
+@cache
+def _compiled_layer(kind: Any, is_wanted: Callable[[Mapping[str, Any]], bool]) -> Any:
+    """Return a subclass of a layer, which runs compiled where `is_wanted` of a call's keywords.
+
+    A subclass keeps checkpointing outside of what is compiled.
     """
     # transformers wraps the subclass for checkpointing too, so this wrapper would only make the
     # layer compile twice.
@@ -59,6 +78,6 @@ def _compiled_for_gradients(kind: Any) -> Any:
     compiled = torch.compile(plain, dynamic=True, options={"pattern_matcher": False})
 
     def forward(*args: Any, **kwargs: Any) -> Any:
-        return (compiled if torch.is_grad_enabled() else plain)(*args, **kwargs)
+        return (compiled if is_wanted(kwargs) else plain)(*args, **kwargs)
 
     return type(kind.__name__, (kind,), {"forward": forward})

@@ -1,4 +1,4 @@
-"""A row's attention as one FlexAttention call, for training on a GPU.
+"""A row's attention as one FlexAttention call, for a GPU.
 
 FlexAttention skips each 128 × 128 block that is wholly masked, and applies no mask to one that is
 wholly visible. Unlike `TreeAttention`, the call can be compiled together with its layer.

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from judgeforge.trees import flex_attention
 from judgeforge.trees.attention import IMPLEMENTATION, Attend, Kernel, TreeAttention
@@ -53,6 +54,15 @@ def causal_lm(model: Any) -> Any:
         model: A PEFT model or a transformers model.
     """
     return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
+def layers_of(model: Any) -> list[Any]:
+    """Return a model's decoder layers, from the first to the last.
+
+    Args:
+        model: A PEFT model or a transformers model.
+    """
+    return [part for part in model.modules() if isinstance(part, GradientCheckpointingLayer)]
 
 
 def accept_rows(model: Any) -> None:
@@ -171,7 +181,8 @@ def row_states(model: Any, row: PackedRow, options: ForwardOptions, nodes: Tenso
         reach = torch.cat([reach, torch.arange(1, extra + 1, device=device) + len(row)])
         window = getattr(model.config.get_text_config(), "sliding_window", None)
         attend = flex_attention.FlexTreeAttention(positions, reach, window)
-        return hidden_states(model, tokens, positions, attend)[nodes]
+        with reading(nodes):
+            return hidden_states(model, tokens, positions, attend)[nodes]
     if device.type == "cpu" and not forks and not torch.is_grad_enabled():
         states = []
         for part, attend in in_slices(row, kernel, options.trunk or Trunk()):

@@ -64,17 +64,31 @@ def choose_kernel(
     use_tree_attention(model)
     kernels = candidates(inner, training)
     for kernel, fallback in zip(kernels, [*kernels[1:], "flat samples"], strict=True):
-        try:
-            fault = _try_kernel(model, row, kernel, expected, training)
-        except Exception as error:  # compilers and kernels fail in ways that cannot be listed
-            fault = f"{type(error).__name__}: {str(error)[:200]}"
-        if fault is None:
+        if (fault := fault_of_kernel(model, row, kernel, expected, training)) is None:
             return kernel
         logger.warning(
             "Tree attention by %s failed its check (%s); using %s.", kernel, fault, fallback
         )
     use_tree_attention(model, False)
     return None
+
+
+def fault_of_kernel(
+    model: Any, row: PackedRow, kernel: Kernel, expected: torch.Tensor, training: bool = False
+) -> str | None:
+    """Return what is wrong with a kernel, or None if it passes its trial.
+
+    Args:
+        model: A model with tree attention switched on.
+        row: The row to try.
+        kernel: The kernel to try.
+        expected: The row's log-probabilities by a path that is trusted, of shape (reads,).
+        training: Whether the kernel will need a backward pass.
+    """
+    try:
+        return _try_kernel(model, row, kernel, expected, training)
+    except Exception as error:  # compilers and kernels fail in ways that cannot be listed
+        return f"{type(error).__name__}: {str(error)[:200]}"
 
 
 def can_share_prefixes(model: Any) -> bool:
@@ -145,7 +159,6 @@ def _gradient_error(model: Any, actual: torch.Tensor, expected: torch.Tensor) ->
 def _try_kernel(
     model: Any, row: PackedRow, kernel: Kernel, expected: torch.Tensor, training: bool
 ) -> str | None:
-    """Return what is wrong with a kernel, or None. `expected`, (reads,), is the flat result."""
     with torch.no_grad():
         fault = mismatch(model, read_row(model, row, kernel).logprobs, expected)
         first, second = (read_row(model, trial_row(seed), kernel).logprobs for seed in (0, 1))
