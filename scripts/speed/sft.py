@@ -45,8 +45,7 @@ def time_sft(
     started = time.monotonic()
     # A GPU takes the step of the 4B recipe, which is about the baseline's 16 samples.
     batch_tokens = 16_384 if torch.cuda.is_available() else None
-    # The baselines' adapters are on all layers too.
-    config = SftConfig(epochs=1, lora_layers=1, batch_tokens=batch_tokens, answer_gate=answer_gate)
+    config = SftConfig(epochs=1, batch_tokens=batch_tokens, answer_gate=answer_gate)
     train_sft(warm_up, model, scratch / "warm-judge", config.model_copy(update={"max_steps": 1}))
     warm_up_seconds = time.monotonic() - started
     clear_device()

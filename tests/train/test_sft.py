@@ -5,7 +5,7 @@ import pytest
 import torch
 from bitsandbytes.functional import dequantize_4bit
 from datasets import Dataset, load_dataset
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig
 from safetensors.torch import load_file
 from scipy.special import logit
 from support.rows import USEFUL, cli, cli_json, read_jsonl, row, write_jsonl
@@ -13,7 +13,7 @@ from support.tiny import save_base, tiny_model, tiny_tokenizer
 from support.training import Killed, adapter, killed_at_step
 from support.trees import gradients, plain_loss, row_of, samples
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from transformers import AutoModelForCausalLM, Qwen3_5Config, Qwen3_5ForConditionalGeneration
+from transformers import Qwen3_5Config, Qwen3_5ForConditionalGeneration
 from trl import SFTConfig, SFTTrainer
 
 from judgeforge import Case, Criterion, InputError, Judge
@@ -45,42 +45,6 @@ def test_training_teaches_the_criteria(trained, base, data, tmp_path):
         for model in (base, trained)
     )
     assert after["within_criterion_spearman"] > max(0.4, before["within_criterion_spearman"] + 0.2)
-
-
-@pytest.mark.parametrize("has_comments", [False, True])
-def test_a_judge_that_only_scores_trains_the_upper_half_of_the_layers(base, tmp_path, has_comments):
-    votes = [{"score": 1, "comment": "Fine." * has_comments}]
-    rows = [row(instruction=f"Task {n}", annotations=votes) for n in range(4)]
-    cli_json("prepare", write_jsonl(tmp_path / "in.jsonl", rows), "--out", tmp_path / "data")
-    train_sft(tmp_path / "data", base, tmp_path / "judge", settings(max_steps=1))
-    names = load_file(tmp_path / "judge" / "adapter_model.safetensors")
-    assert {name.split(".")[4] for name in names} == ({"0", "1"} if has_comments else {"1"})
-    assert Judge.load(tmp_path / "judge", backend="local").score("Task", "Text").status == "ok"
-
-
-@pytest.mark.parametrize("checkpointing", [False, True])
-def test_the_backward_pass_stops_at_the_adapter_and_gives_the_plain_gradients(base, checkpointing):
-    trainee = find_trainee(str(base), settings())
-    model, tokens = trainee.load(lora_layers=0.5).train(), torch.arange(12)[None]
-    plain = get_peft_model(AutoModelForCausalLM.from_pretrained(base), trainee.lora_config(0.5))
-    for weight in model.parameters():
-        if weight.requires_grad:
-            torch.nn.init.normal_(weight, std=0.1)
-    plain.load_state_dict(model.state_dict())
-    if checkpointing:
-        getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)()
-    model.enable_input_require_grads()
-    reached = []
-
-    def watch(layer, inputs, output):
-        output.register_hook(reached.append)
-
-    model.get_base_model().model.layers[0].register_forward_hook(watch)
-    for one in (model, plain):
-        one(tokens, labels=tokens).loss.backward()
-    assert not reached
-    ours, theirs = ([w.grad for w in one.parameters() if w.requires_grad] for one in (model, plain))
-    torch.testing.assert_close(ours, theirs)
 
 
 def test_a_stock_trainer_accepts_the_chat_samples(base, data, tmp_path):

@@ -222,13 +222,6 @@ class SftConfig(TrainConfig):
         default=None,
         description="The peak rate. By default 2e-4, or 1e-3 for a model narrower than 1,024.",
     )
-    lora_layers: float | None = Field(
-        default=None,
-        gt=0,
-        le=1,
-        description="The share of the model's layers that a new adapter is put on, counted from "
-        "the last. By default 0.5, or 1 if the judge also learns to write comments.",
-    )
     rank_weight: NonNegativeFloat = Field(
         default=8.0,
         description="The weight of the loss that teaches the order of answers. 0 leaves plain "

@@ -12,8 +12,6 @@ from peft.tuners.lora import Linear
 from torch import Tensor
 from typing_extensions import override
 
-from judgeforge.trees.forward import layers_of
-
 # Layers that transformers' models call on one input, in this order.
 _SIBLINGS = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
 
@@ -85,29 +83,6 @@ def fuse_lora(model: Any) -> None:
             layers = [layer for layer in children if isinstance(layer, FusedLinear)]
             if len({layer.in_features for layer in layers}) == 1:
                 _share_down_projection(layers)
-
-
-def stop_backward_below_adapter(model: Any) -> None:
-    """Keep the backward pass out of the lowest layers, if they have nothing to train.
-
-    It would otherwise go through them whenever the embeddings ask for a gradient, as they do under
-    activation checkpointing.
-
-    Args:
-        model: A PEFT model, which is changed in place.
-    """
-
-    def is_trained(module: Any) -> bool:
-        return any(weight.requires_grad for weight in module.parameters())
-
-    def cut(layer: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        # With a gradient of its own, this layer's input is like the others' to the compiler.
-        return args[0].detach().requires_grad_(torch.is_grad_enabled()), *args[1:]
-
-    layers = layers_of(model)
-    lowest = next(filter(is_trained, layers), None)
-    if lowest and lowest is not layers[0] and not is_trained(model.get_input_embeddings()):
-        lowest.register_forward_pre_hook(cut)
 
 
 def _share_down_projection(layers: Sequence[FusedLinear]) -> None:

@@ -35,7 +35,7 @@ from judgeforge.core.sources import is_url, record_of, weights_mark
 from judgeforge.prompts.renderer import Renderer
 from judgeforge.train import distributed, fsdp, memory
 from judgeforge.train.compatibility import check_overrides
-from judgeforge.train.lora import FusedLinear, fuse_lora, stop_backward_below_adapter
+from judgeforge.train.lora import FusedLinear, fuse_lora
 from judgeforge.train.model_card import write_card
 from judgeforge.trees.attention import Kernel
 from judgeforge.trees.compiling import compile_layers
@@ -133,29 +133,11 @@ class Trainee:
         """Return a context that computes in bfloat16, if the model is held in it."""
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
 
-    def lora_config(self, lora_layers: float = 1.0) -> LoraConfig:
-        """Describe a new adapter, on all linear maps of the model's last layers.
-
-        Args:
-            lora_layers: The share of the layers that it is on.
-        """
-        frozen = range(int(self.shape.get_text_config().num_hidden_layers * (1 - lora_layers)))
-        return LoraConfig(
-            r=self.config.lora_rank,
-            lora_alpha=self.config.lora_alpha,
-            target_modules="all-linear",
-            # The first number in a module's name is that of its layer.
-            exclude_modules=rf"\D*\.({'|'.join(map(str, frozen))})\..*" if frozen else None,
-            task_type="CAUSAL_LM",
-            revision=self.weights.revision,
-        )
-
-    def load(self, qlora: bool = False, lora_layers: float = 1.0) -> Any:
+    def load(self, qlora: bool = False) -> Any:
         """Load the PEFT model. A judge's own adapter is trained further; any other gets a new one.
 
         Args:
             qlora: Whether to hold the base model's linear layers in 4 bits.
-            lora_layers: The share of the layers that a new adapter is on, counted from the last.
         """
         check_overrides(FusedLinear)
         if self.device.type == "cpu":
@@ -166,23 +148,28 @@ class Trainee:
         load = _load_in_4_bits if qlora else load_model
         model = load(self.weights, self.device, self.dtype, trainable=True)
         if self.weights.adapter is None:
-            model = get_peft_model(model, self.lora_config(lora_layers)).eval()
+            lora = LoraConfig(
+                r=self.config.lora_rank,
+                lora_alpha=self.config.lora_alpha,
+                target_modules="all-linear",
+                task_type="CAUSAL_LM",
+                revision=self.weights.revision,
+            )
+            model = get_peft_model(model, lora).eval()
         fuse_lora(model)
-        stop_backward_below_adapter(model)
         accept_rows(model)
         return model
 
     def load_for_training(
-        self, trial_row: PackedRow | None = None, qlora: bool = False, lora_layers: float = 1.0
+        self, trial_row: PackedRow | None = None, qlora: bool = False
     ) -> "LoadedModel":
         """Load the model, and choose its attention kernel.
 
         Args:
             trial_row: The row on which the kernels are tried. None stands for a made-up one.
             qlora: Whether to hold the base model's linear layers in 4 bits.
-            lora_layers: The share of the layers that a new adapter is on, counted from the last.
         """
-        model = self.load(qlora, lora_layers)
+        model = self.load(qlora)
         return LoadedModel(self, model, self.kernel_for(model, trial_row), qlora)
 
     def kernel_for(self, model: Any, trial_row: PackedRow | None = None) -> Kernel | None:

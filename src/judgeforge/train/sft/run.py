@@ -30,9 +30,6 @@ from judgeforge.train.validation_fits import fit_on_validation
 
 logger = logging.getLogger(__name__)
 
-LAYERS_TO_SCORE = 0.5
-"""The default of `lora_layers` for a judge that only scores. The lower layers' features serve it as
-they are, and it learns sooner without a backward pass through them."""
 _FEWEST_TO_CALIBRATE_ON = 256
 
 
@@ -116,8 +113,7 @@ def _train(
 
     # 3. Load the model, and choose its attention kernel by a trial on real ratings.
     trial_row = small_tree(ratings, sample.shortest, maker)
-    layers = config.lora_layers or (1.0 if "think" in renderer.record.modes else LAYERS_TO_SCORE)
-    loaded = trainee.load_for_training(trial_row, config.qlora, layers)
+    loaded = trainee.load_for_training(trial_row, qlora=config.qlora)
     share = loaded.kernel is not None
 
     # 4. Pack ratings and fake answers into rows, and check that the loss is on the right tokens.
