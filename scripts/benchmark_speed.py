@@ -38,8 +38,8 @@ def pair_lines(
 ) -> Iterator[Line]:
     """`several` has tasks whose answers are each in several pairs, and `single` one pair a task."""
     batching = pairs.best_batching(model, several[1], scratch)
-    yield pairs.compare(f"pairs, {name}", 3, model, several, batching, scratch / "several")
-    yield pairs.compare(
+    yield from pairs.compare(f"pairs, {name}", 3, model, several, batching, scratch / "several")
+    yield from pairs.compare(
         "pairs, only the prompt shared", 2, model, single, batching, scratch / "single"
     )
 

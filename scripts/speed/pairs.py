@@ -4,7 +4,7 @@ import math
 import random
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -160,15 +160,19 @@ def best_batching(model: str, trial: Rows, scratch: Path) -> Batching:
 
 def compare(
     work: str, target: float, model: str, rows: tuple[Rows, Rows], batching: Batching, scratch: Path
-) -> Line:
-    """`rows` are those to time and those to warm up on."""
+) -> Iterator[Line]:
+    """`rows` are those to time and those to warm up on.
+
+    The first line is of the same work on both sides. In the second, `sft` also learns its gate.
+    """
     # A whole data set gets this template by itself, but the few pairs that are timed would not.
     data, warm_up = (
         prepared(own, scratch / name, "compact")
         for own, name in zip(rows, ("data", "warm"), strict=True)
     )
-    timing, result = alone(time_sft, model, data, warm_up, scratch)
-    if result.ratings_seen != len(rows[0]):
-        raise RuntimeError(f"sft saw {result.ratings_seen} of {len(rows[0])} pairs")
     baseline = alone(_stock, model, rows, batching, scratch)
-    return Line(f"{work}, {len(rows[0])} pairs", target, baseline, timing)
+    for note, gate in ((f"{len(rows[0])} pairs", False), ("with the answer gate", True)):
+        timing, result = alone(time_sft, model, data, warm_up, scratch / note, gate)
+        if result.ratings_seen != len(rows[0]):
+            raise RuntimeError(f"sft saw {result.ratings_seen} of {len(rows[0])} pairs")
+        yield Line(f"{work}, {note}", target, baseline, timing)
