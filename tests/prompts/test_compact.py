@@ -62,7 +62,7 @@ def test_a_further_criterion_costs_only_its_name():
     one, both = (lay_out(BranchMaker(renderer, 1000, 1).tree(ratings[:n])) for n in (1, 2))
     assert renderer.decode(one.tokens).endswith(
         "user\n### Task:\nSay hello.\n\n### Answer to judge:\nHello!<|im_end|>\n"
-        f"<|im_start|>assistant\n{USEFUL.name}: "
+        f"<|im_start|>assistant\n{USEFUL.name}:"
     )
     assert len(both) - len(one) == len(renderer.encode(f"{TONE.name}:\n"))
 

@@ -238,10 +238,8 @@ class Renderer:
         Args:
             criterion: The criterion that was asked.
         """
-        if self.has_cues:
-            # A model expects a number after a space, and so starts to learn sooner. A minus sign
-            # would merge with that space.
-            return "\n" if criterion.levels[0] < 0 else " "
+        if self.has_cues:  # a minus sign would merge with the cue's colon
+            return "\n" if criterion.levels[0] < 0 else ""
         if self.record.trained_format:
             return lead_in(self.record.trained_format)
         label = self.prompter.template_in(criterion.language).score_label

@@ -5,7 +5,7 @@ of the judge's own turn. That name is the cue. All criteria then share everythin
 a rating costs only a few tokens:
 
     user        ### Task: … ### Answer to judge: …
-    assistant   Guidance: 2
+    assistant   Guidance:2
 """
 
 import re
