@@ -1,5 +1,6 @@
 """A GPU's compiled scoring, run on a CPU with torch's plain FlexAttention for its kernels."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from types import SimpleNamespace
 
@@ -47,6 +48,14 @@ def paths_taken():
             found, expected = scoring.read(row), read_row(model, row, None).logprobs
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
         yield scoring.is_compiled
+
+
+def test_neither_a_servers_thread_nor_a_short_row_waits_for_the_compiler(seconds, monkeypatch):
+    monkeypatch.setattr(compiled_scoring, "compile_for_scoring", pytest.fail)
+    with ThreadPoolExecutor(1) as pool:
+        assert not pool.submit(any, paths_taken()).result()
+    monkeypatch.setattr(compiled_scoring, "SHORTEST_TRIAL", 1 + max(map(len, ROWS)))
+    assert not any(paths_taken())
 
 
 @pytest.mark.slow

@@ -90,9 +90,19 @@ def test_a_system_column_is_the_prompts_system_message(tmp_path, form):
 
 def test_a_system_column_that_has_another_use_or_no_text_adds_nothing(tmp_path):
     own = TRL_FORMS["text"]
-    assert found(table(tmp_path, [own | {"system": ""}]))[0][0] == "Sky?"
-    read = table(tmp_path, [own | {"system": "chat"}], columns={"task_type": "system"})
+    for no_prompt in ("", "gpt-4"):
+        assert found(table(tmp_path, [own | {"system": no_prompt}]))[0][0] == "Sky?"
+    read = table(tmp_path, [own | {"system": "small talk"}], columns={"task_type": "system"})
     assert found(read)[0][0] == "Sky?"
+
+
+def test_a_system_prompt_that_is_left_out_is_named(tmp_path, caplog):
+    system = {"system": "Be brief."}
+    assert found(table(tmp_path, [sides("a") | system])) and not caplog.text
+    read = table(tmp_path, [TRL_FORMS["text"] | system], columns={"instruction": "prompt"})
+    assert found(read)[0][0] == "Sky?" and "--column instruction=system,prompt" in caplog.text
+    assert table(tmp_path, [row() | system]).ratings.usable
+    assert "--column instruction=system,NAME" in caplog.text
 
 
 def test_a_named_column_of_winners_overrules_chosen(tmp_path):
@@ -101,12 +111,14 @@ def test_a_named_column_of_winners_overrules_chosen(tmp_path):
     assert [pair[3] for pair in found(read)] == ["b", "tie", "a"]
 
 
-def test_a_shared_opening_is_not_taken_for_a_task_that_has_a_column(tmp_path):
-    rows = [{"task": "Name the sky's colour.", "chosen": "Sure. Blue.", "rejected": "Sure. Red."}]
+@pytest.mark.parametrize("task", ["Name the sky's colour.", "请用一个词说出晴天时天空的颜色"])
+def test_a_shared_opening_is_not_taken_for_a_task_that_has_a_column(tmp_path, task):
+    tags = {"id": "6f1c2a9e-77b0-4c1d", "at": "2026-03-01 10:00:00", "source": "hh rlhf"}
+    rows = [tags | {"task": task, "chosen": "Sure. Blue.", "rejected": "Sure. Red."}]
     with pytest.raises(InputError, match="--column instruction=task"):
         prepare(write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / "data", PrepareConfig())
     as_task = table(tmp_path, rows, columns={"instruction": "task"})
-    assert found(as_task) == [("Name the sky's colour.", "Sure. Blue.", "Sure. Red.", "a")]
+    assert found(as_task) == [(task, "Sure. Blue.", "Sure. Red.", "a")]
     assert found(table(tmp_path, rows, columns={"comment": "task"}))[0][:2] == ("Sure.", "Blue.")
 
 

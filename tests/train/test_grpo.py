@@ -14,6 +14,7 @@ from trl.generation.vllm_generation import VLLMGeneration
 from judgeforge import Case, Judge, JudgeforgeError, Verdict
 from judgeforge.core.config import GrpoConfig
 from judgeforge.core.rating import Rating, Vote
+from judgeforge.core.sources import record_of
 from judgeforge.data_prep.prepared import open_prepared
 from judgeforge.rewards import think_then_score
 from judgeforge.train import memory, train_grpo
@@ -83,6 +84,19 @@ def test_fast_mode_and_the_gate_go_on_learning_where_the_reward_teaches_nothing(
     for ratings in (rated, gate_examples):
         before, after = (log_likelihood(tmp_path / name, ratings) for name in ("sft", "grpo"))
         assert after > before + 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("split", "is_refitted"), [("validation", True), ("test", False)])
+def test_a_calibration_is_fitted_again_unless_it_is_to_other_raters(
+    trained, data, tmp_path, split, is_refitted
+):
+    parent, child = tmp_path / "parent", tmp_path / "child"
+    cli_json("calibrate", trained, data / f"{split}.parquet", "--out", parent, "--mode", "fast")
+    train_grpo(data, parent, child, settings(max_steps=1))
+    old, new = (record_of(str(folder)).calibration["fast"] for folder in (parent, child))
+    assert (new.criteria != old.criteria) == is_refitted
+    assert new.instructions == old.instructions
 
 
 @pytest.mark.slow

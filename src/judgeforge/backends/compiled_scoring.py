@@ -2,15 +2,18 @@
 
 Compiling takes about a minute, which a short job should not wait for. So rows run on the plain
 path until they have taken that long. The next row is then run both ways, and the compiled path
-takes over only if it gives the same result and is faster.
+takes over only if it gives the same result and is faster. Only the main thread ever compiles. A
+server scores on other threads, and its clients must not wait that long.
 """
 
 import logging
+import threading
 import time
 from typing import Any
 
 from torch import Tensor
 
+from judgeforge.backends import precision
 from judgeforge.trees.attention import Kernel
 from judgeforge.trees.compiling import compile_for_scoring
 from judgeforge.trees.forward import read_row
@@ -53,7 +56,7 @@ class CompiledScoring:
         logprobs, seconds = self._timed(row, self._plain_kernel)
         self._plain_seconds += seconds
         is_due = self._plain_seconds >= SECONDS_BEFORE_COMPILING and len(row) >= SHORTEST_TRIAL
-        if is_due and not self._was_tried:
+        if is_due and not self._was_tried and threading.current_thread() is threading.main_thread():
             fault = self._fault_of_compiling(row, logprobs, seconds)
             self._was_tried, self.is_compiled = True, fault is None
             if fault:
@@ -66,7 +69,11 @@ class CompiledScoring:
         compile_for_scoring(self._model)
         if fault := fault_of_kernel(self._model, row, "flex", plain.to(self._model.device)):
             return f"it fails its check ({fault})"
-        return "it is no faster" if self._timed(row, "flex")[1] >= seconds else None
+        found, compiled_seconds = self._timed(row, "flex")
+        both = ([x.double().numpy() for x in one.split(row.read_counts)] for one in (found, plain))
+        if not (moved := precision.shift(*both)) <= precision.MOST_SHIFT:
+            return f"it moves `expected` by {moved:.2g} of the scale"
+        return "it is no faster" if compiled_seconds >= seconds else None
 
     def _timed(self, row: PackedRow, kernel: Kernel) -> tuple[Tensor, float]:
         started = time.monotonic()

@@ -55,8 +55,8 @@ def shift(found: Logprobs, exact: Logprobs) -> float:
         exact: The same, in the exact one.
     """
     weights = [np.exp(ours - theirs) for ours, theirs in zip(found, exact, strict=True)]
-    means = [np.average(np.linspace(0, 1, len(w)), weights=w) for w in weights]
-    return float(np.abs(np.subtract(means, 0.5)).mean())
+    places = [(np.linspace(0, 1, len(w)), w) for w in weights]
+    return float(np.mean([abs(np.average(x, weights=w) - x.mean()) for x, w in places]))
 
 
 def fault_of(faster: Backend, exact: Backend, renderer: Renderer) -> str | None:

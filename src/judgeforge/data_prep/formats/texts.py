@@ -19,6 +19,7 @@ _TASK_FIELDS = ("instruction", "question", "user_input")
 _JOINABLE_FIELDS = (*_TASK_FIELDS, "answer", "reference_answer")
 _INPUT = "input"
 _GAP = "\n\n"
+SYSTEM_COLUMNS = ("system", "system_prompt")
 
 
 class RowTexts:
@@ -46,7 +47,8 @@ class RowTexts:
         self._reads_chats = {"instruction", "messages"} <= {*fields}
         named = [*fields, *columns.values(), *(n for names in self.parts.values() for n in names)]
         tasks = (field for field in _TASK_FIELDS if field in fields)
-        self._task = None if _INPUT in map(header_key, named) else next(tasks, None)
+        self._named = set(map(header_key, named))
+        self._task = None if _INPUT in self._named else next(tasks, None)
         """The field that an `input` column belongs to, unless that column has another use."""
 
     def completed(self, row: Row, fields: Row) -> Row:
@@ -65,6 +67,10 @@ class RowTexts:
             fields = fields | _from_chat(fields)
         if self._task and _INPUT in headers and not is_blank(given := row[headers[_INPUT]]):
             fields = self._with_input(self._task, fields, _as_text(given), "instruction" in headers)
+        if self._task and ("answer" in fields or self._task in self._columns):
+            for name in filter(headers.__contains__, SYSTEM_COLUMNS):
+                if is_prose(given := _as_text(row[headers[name]])) and name not in self._named:
+                    self._warn_if_unread(self._task, fields, given, name, f"{name},{{}}")
         return fields
 
     def _with_input(self, field: str, fields: Row, given: str, has_instruction: bool) -> Row:
@@ -75,18 +81,33 @@ class RowTexts:
                 return fields
             self._say(logging.INFO, "the task is the columns 'instruction' and 'input' together.")
             return fields | {field: _joined([fields.get(field), given])}
+        self._warn_if_unread(field, fields, given, _INPUT, f"{{}},{_INPUT}")
+        return fields
+
+    def _warn_if_unread(self, field: str, fields: Row, given: str, name: str, order: str) -> None:
+        """`given` is the text in the column `name`. `order` has `{}` for the task's own column."""
+        task = _as_text(fields.get(field))
         if task and given.strip() not in task:
-            option = f"--column {field}={self._columns.get(field, 'NAME')},{_INPUT}"
+            option = f"--column {field}={order.format(self._columns.get(field, 'NAME'))}"
             self._say(
                 logging.WARNING,
-                f"the column 'input' is not read. If it is part of the task, use {option}.",
+                f"the column {name!r} is not read. If it is part of the task, use {option}.",
             )
-        return fields
 
     def _say(self, level: int, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
             logger.log(level, "%s: %s", self._source, message)
+
+
+def is_prose(text: str) -> bool:
+    """Whether a cell holds words, and not a date, an id or a name such as `gpt-4`.
+
+    Args:
+        text: The cell. In some scripts, words have no spaces between them.
+    """
+    has_words = len(text.split()) > 1 or not text.isascii()
+    return has_words and 2 * sum(map(str.isalpha, text[:200])) > len(text[:200])
 
 
 @lru_cache(maxsize=256)

@@ -108,7 +108,8 @@ class CriterionChoice:
         if self.criteria:
             return self.criteria
         if not self.known or not is_blank(fields.get("rubrics")):
-            raise UnusableRow(NO_CRITERION, "add that column, or use --criterion FILE.yaml")
+            hint = "add that column, or use --criterion with the votes' column or a YAML file"
+            raise UnusableRow(NO_CRITERION, hint)
         return [NamedCriterion(criterion.name, criterion) for criterion in self.known]
 
     def refuse_unmatched(self, source: str, named: dict[str, str], also_from_files: bool) -> None:

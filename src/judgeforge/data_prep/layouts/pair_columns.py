@@ -21,6 +21,7 @@ from judgeforge.data_prep.fields import (
     text_of,
 )
 from judgeforge.data_prep.formats.source import Record
+from judgeforge.data_prep.formats.texts import SYSTEM_COLUMNS, is_prose
 from judgeforge.data_prep.layouts import vote_columns
 from judgeforge.data_prep.layouts.shared_prompt import OTHER_PROMPTS, guess_prompt, split_prompt
 from judgeforge.data_prep.layouts.winners import (
@@ -37,7 +38,7 @@ PAIR_FIELDS = (
     *("winner", "ranking", "ranks"),
 )
 _PROMPTS = ("prompt", "question", "query")
-_SYSTEM_PROMPTS = ("system", "system_prompt")  # a row of several answers has no one system's name
+_SHORTEST_TASK = 12  # characters; a shorter text in an unread column is taken for a tag
 _STEMS = ("answer", "response", "output")
 _SERIES = [
     [f"{stem}{gap}{mark}" for mark in marks]
@@ -148,12 +149,13 @@ class PairFinder:
             instruction, answers = split_prompt(prompt, [c.answer for c in found], repeats_prompt)
             if is_guessed := is_chosen and not instruction and not has_prompt_column:
                 instruction, answers = guess_prompt(answers)
-                self._refuse_likelier_task(row, columns, instruction_text(instruction))
             instruction = self._under_system_prompt(row, instruction)
         except UnusableRow:
             raise
         except InputError as error:
             raise UnusableRow("unreadable instruction", str(error)) from error
+        if is_guessed:
+            self._refuse_possible_task(record, columns)
         marks = ascii_lowercase[: len(found)]
         named = [text_of(row, self._column(row, f"model_{mark}")).strip() for mark in marks]
         models = iter(named if len(set(named)) == len(found) else ())
@@ -257,35 +259,35 @@ class PairFinder:
         return parts[0] if parts else ""
 
     def _unread_texts(self, row: Row) -> dict[str, str]:
-        """The texts in the columns that are no field's, by their header."""
+        """The prose in the columns that are no field's, by their header."""
         given = ",".join([*self.given.values(), *self.other_given.values()]).split(",")
         used = set(map(header_key, (*given, *self.other_fields, *PAIR_FIELDS)))
         return {
             name: cell
             for name, cell in row.items()
-            if isinstance(cell, str) and not is_blank(cell) and header_key(name) not in used
+            if isinstance(cell, str) and is_prose(cell) and header_key(name) not in used
         }
 
     def _under_system_prompt(self, row: Row, instruction: Instruction) -> Instruction:
-        """The instruction as the chat that the answers were written for."""
+        """The chat that the answers were written for, unless the user named the task's columns."""
         unread = self._unread_texts(row).items()
-        system = next((text for name, text in unread if header_key(name) in _SYSTEM_PROMPTS), "")
-        if not instruction or system.strip() in instruction_text(instruction):
+        system = next((text for name, text in unread if header_key(name) in SYSTEM_COLUMNS), "")
+        is_named = "instruction" in self.other_given
+        if is_named or not instruction or system.strip() in instruction_text(instruction):
             return instruction
         if isinstance(instruction, str):
             instruction = [{"role": "user", "content": instruction}]
         return instruction_text([{"role": "system", "content": system}, *instruction])
 
-    def _refuse_likelier_task(self, row: Row, answers: Sequence[str], guess: str) -> None:
-        """Answers can open alike by chance, so a guess gives way to a longer text in the row."""
-        for name, text in self._unread_texts(row).items():
-            is_other = name not in answers and header_key(name) not in _SYSTEM_PROMPTS
-            if is_other and len(text.split()) > max(1, len(guess.split())):
-                hint = (
-                    f"if the column {name!r} is the task, use --column instruction={name}; "
-                    f"if it is a note, use --column comment={name}"
+    def _refuse_possible_task(self, record: Record, answers: Sequence[str]) -> None:
+        """Answers can open alike by chance, so no prompt is guessed beside what may be the task."""
+        for name, text in self._unread_texts(record.row).items():
+            is_other = name not in answers and header_key(name) not in SYSTEM_COLUMNS
+            if is_other and len(text) >= _SHORTEST_TASK:
+                raise InputError(
+                    f"Row {record.number} has no column for its task. If {name!r} is the task, use "
+                    f"--column instruction={name}. If it is a note, use --column comment={name}."
                 )
-                raise UnusableRow("no instruction", hint)
 
 
 @lru_cache(maxsize=256)

@@ -1,8 +1,8 @@
-"""Keeping `fast` mode and the answer gate in practice while GRPO trains the judge's thinking.
+"""Rehearsing `fast` mode and the answer gate while GRPO trains the judge's thinking.
 
 Both modes share one adapter, and GRPO's reward sees only one of them. So beside each group of
-completions, the judge also learns one rating as `sft` would teach it, without its comments. That
-rating is taken as it comes. The hard ones that GRPO draws would skew the levels' probabilities.
+completions, the judge also learns the votes of one rating by cross-entropy. That rating is taken
+as it comes. The hard ones that GRPO draws would skew the levels' probabilities.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from judgeforge.train.trainee import LoadedModel
 
 
 class Rehearsal:
-    """Gives the `sft` loss of single ratings in `fast` mode, with the gate's examples for them.
+    """Gives the cross-entropy of single ratings in `fast` mode, with the gate's examples for them.
 
     Args:
         loaded: The judge in training.

@@ -5,6 +5,7 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Literal
 from judgeforge.backends.models import renderer_for
 from judgeforge.core.config import GrpoConfig
 from judgeforge.core.errors import InputError
-from judgeforge.core.rating import labelling_models
+from judgeforge.core.rating import Rating, instruction_digests, labelling_models
 from judgeforge.core.record import JudgeRecord
 from judgeforge.core.result import JsonResult
 from judgeforge.data_prep.prepared import Prepared, open_prepared
@@ -122,17 +123,16 @@ def _train(
     trainer = JudgeGrpoTrainer(loaded, renderer, config, plan, pool.ratings, validator, output)
     trainer.train(resume_from_checkpoint=output.checkpoint)
 
-    # 5. Go back to the weights that validated best, and fit the answer gate to them.
+    # 5. Go back to the weights that validated best, and fit the calibration and the gate to them.
     kept = best(trainer.validation_results) if trainer.validation_results else None
     if kept:
         validator.restore(kept)
     if kept and kept.step == 0:
         logger.warning("GRPO did not improve the judge on validation, so it is kept as it was.")
         record = record.changed(calibration=trainee.record.calibration)
-    elif record.answer_gate:
+    else:
         with fsdp.gathered(loaded.model), loaded.as_runner(renderer, plan.tokens_at_once) as runner:
-            real = data.ratings("validation") or pool.ratings
-            record = record.changed(answer_gate=fit_on_validation(Judge(record, runner), real).gate)
+            record = _refitted(Judge(record, runner), data.ratings("validation") or pool.ratings)
 
     # 6. Say how it went, and save the judge.
     counts = trainer.schedule.progress.counts
@@ -162,6 +162,19 @@ def _train(
     with fsdp.gathered(loaded.model):
         output.finish(result, partial(loaded.save_judge, renderer))
     return result
+
+
+def _refitted(judge: Judge, ratings: Sequence[Rating]) -> JudgeRecord:
+    """Fit the gate again, and `fast` mode's calibration if it came from these same ratings.
+
+    A calibration to another group of raters is the user's own choice, and so it stays.
+    """
+    record, known = judge.record, set(instruction_digests(rating.case for rating in ratings))
+    old = (record.calibration or {}).get("fast")
+    count = old.ratings if old and known.issuperset(old.instructions) else 0
+    calibration, gate = fit_on_validation(judge.uncalibrated(), ratings, count)
+    calibrations = {"fast": calibration.over(old)} if calibration else record.calibration
+    return record.changed(calibration=calibrations, answer_gate=gate)
 
 
 def why_no_grpo(record: JudgeRecord) -> str | None:
