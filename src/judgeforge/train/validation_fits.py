@@ -5,6 +5,7 @@ Both take whole instructions in the same order, so an answer goes through the mo
 
 import logging
 from collections.abc import Sequence
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -43,29 +44,25 @@ def fit_on_validation(judge: Judge, ratings: Sequence[Rating], to_calibrate_on: 
         ratings: Ratings of real answers.
         to_calibrate_on: How many of them to calibrate on, rounded up to whole instructions.
     """
-    ordered = sorted(ratings, key=lambda rating: _place(rating.case))
-    last = [_place(rating.case) for rating in ordered[:to_calibrate_on][-1:]]
-    rated = [rating for rating in ordered if last and _place(rating.case) <= last[0]]
+    digest = cache(instruction_digest)  # as good as a random order, and the same in every process
+    ordered = sorted(ratings, key=lambda rating: digest(rating.case.instruction))
+    taken = {digest(rating.case.instruction) for rating in ordered[:to_calibrate_on]}
+    rated = [rating for rating in ordered if digest(rating.case.instruction) in taken]
     real = (gate_case(rating.case) for rating in ordered if rating.case.answer.strip())
     gate_cases = list(dict.fromkeys(real))[:_GATE_ANSWERS] if judge.record.answer_gate else []
 
-    verdicts = _score(judge, [*(rating.case for rating in rated), *gate_cases])
+    asked = dict.fromkeys([*(rating.case for rating in rated), *gate_cases])
+    verdicts = _score(judge, sorted(asked, key=lambda case: digest(case.instruction)))
     calibration = fit_calibration([(r, verdicts[r.case]) for r in rated]) if rated else None
     gate = judge.record.answer_gate and _fit_gate([verdicts[case] for case in gate_cases])
     return Fits(calibration, gate)
 
 
-def _place(case: Case) -> str:
-    """An order of the instructions that is as good as random, and the same in every process."""
-    return instruction_digest(case.instruction)
-
-
 def _score(judge: Judge, cases: Sequence[Case]) -> dict[Case, Verdict]:
-    distinct = sorted(dict.fromkeys(cases), key=_place)
-    own = distributed.shard(distinct)
+    own = distributed.shard(cases)
     with tqdm(total=len(own), desc="calibrating", unit="row", delay=2, leave=False) as bar:
         verdicts = judge.score_many(own, progress=bar.update)
-    return dict(zip(distinct, chain(*distributed.all_gather(verdicts)), strict=True))
+    return dict(zip(cases, chain(*distributed.all_gather(verdicts)), strict=True))
 
 
 def _fit_gate(verdicts: Sequence[Verdict]) -> AnswerGate:

@@ -270,10 +270,11 @@ class PairFinder:
 
     def _under_system_prompt(self, row: Row, instruction: Instruction) -> Instruction:
         """The chat that the answers were written for, unless the user named the task's columns."""
-        unread = self._unread_texts(row).items()
-        system = next((text for name, text in unread if header_key(name) in SYSTEM_COLUMNS), "")
-        is_named = "instruction" in self.other_given
-        if is_named or not instruction or system.strip() in instruction_text(instruction):
+        cells = {name: cell for name, cell in row.items() if header_key(name) in SYSTEM_COLUMNS}
+        if not (cells and instruction) or "instruction" in self.other_given:
+            return instruction
+        system = next(iter(self._unread_texts(cells).values()), "")
+        if system.strip() in instruction_text(instruction):
             return instruction
         if isinstance(instruction, str):
             instruction = [{"role": "user", "content": instruction}]

@@ -47,15 +47,18 @@ class GrpoPlan:
         checkpointing: Whether activations are recomputed in the backward pass, to save memory.
         row_tokens: The most tokens in a backward pass: a prompt with all of its completions.
         tokens_at_once: The most tokens of prompts and completions that are generated together.
-        groups_at_once: How many prompts, each with all of its completions, that allows.
         vllm_settings: TRL's settings for a colocated vLLM. It is empty if vLLM is not used.
     """
 
     checkpointing: bool
     row_tokens: int
     tokens_at_once: int
-    groups_at_once: int
     vllm_settings: dict[str, Any]
+
+    @property
+    def groups_at_once(self) -> int:
+        """How many prompts are generated together, each with all of its completions."""
+        return max(1, self.tokens_at_once // self.row_tokens)
 
 
 def fitting_prompts(
@@ -139,8 +142,7 @@ def plan_grpo(trainee: Trainee, config: GrpoConfig, longest: int) -> GrpoPlan:
         footprint, free, group_tokens, group_tokens, config.activation_checkpointing, remedy
     )
     tokens_at_once = min(footprint.generated_tokens(free), _MOST_TOKENS_AT_ONCE)
-    groups_at_once = max(1, tokens_at_once // group_tokens)
-    return GrpoPlan(checkpointing, group_tokens, tokens_at_once, groups_at_once, settings)
+    return GrpoPlan(checkpointing, group_tokens, tokens_at_once, settings)
 
 
 def needs_checkpointing(trainee: Trainee, config: GrpoConfig) -> bool:
